@@ -1,0 +1,38 @@
+"""What each dimension of a class capsule draws (RVC, Tables 3 and 4)."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from capslib.devices import borrowed, device_of
+from capslib.models import CapsuleNetwork
+
+
+class Perturbations(NamedTuple):
+    """One picture, redrawn with each dimension of its class capsule nudged."""
+
+    pictures: Tensor  # [D, offsets, C, H, W]
+    offsets: Tensor
+    reconstruction: Tensor  # [C, H, W], with no nudge
+    label: int  # the predicted class, whose capsule was nudged
+
+
+def perturb(
+    model: CapsuleNetwork, image: Tensor, reach: float = 0.25, steps: int = 11
+) -> Perturbations:
+    """Add offsets from −`reach` to `reach` to each dimension in turn, for one `image` [C, H, W]."""
+    if not hasattr(model, "reconstruct"):
+        raise ValueError(
+            f"A {type(model).__name__} has no class capsules to draw from. "
+            "Use a capsule network with a decoder, such as 'rvc/fashion-mnist'."
+        )
+    device, offsets = device_of(model), torch.linspace(-reach, reach, steps)
+    with borrowed(model), torch.no_grad():
+        capsules = model.capsules(image[None].to(device))  # [1, classes, D]
+        label, dim = model(image[None].to(device)).argmax(1), capsules.shape[2]
+        nudges = (torch.eye(dim)[:, None] * offsets[:, None]).to(device)  # [D, offsets, D]
+        nudged = capsules + nudges.view(-1, 1, dim)  # the decoder masks the other classes
+        pictures = model.reconstruct(nudged, label.expand(len(nudged))).unflatten(0, (dim, steps))
+        plain = model.reconstruct(capsules, label)[0]
+    return Perturbations(pictures.cpu(), offsets, plain.cpu(), int(label))

@@ -1,0 +1,34 @@
+"""Records the capsules inside any model."""
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from capslib.devices import borrowed, device_of
+from capslib.layers import Capsules
+from capslib.models.base import as_input
+
+
+def trace(model: nn.Module, images: Tensor) -> dict[str, Capsules]:
+    """Run `images` in eval mode, and return what each capsule layer put out, in order.
+
+    A capsule layer is any submodule that returns `Capsules`. One that runs again is numbered:
+    "name#2". The results are on the device of `images`, and carry no gradients.
+    """
+    layers: dict[str, Capsules] = {}
+
+    def record(name: str, module: nn.Module, inputs: object, output: object) -> None:
+        if isinstance(output, Capsules):
+            runs = sum(key.split("#")[0] == name for key in layers)
+            tensors = (None if t is None else t.to(images.device) for t in output)
+            layers[f"{name}#{runs + 1}" if runs else name] = Capsules._make(tensors)
+
+    hooks = [m.register_forward_hook(partial(record, n)) for n, m in model.named_modules() if n]
+    try:
+        with borrowed(model), torch.no_grad():
+            model(as_input(model, images, device_of(model)))
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return layers

@@ -1,0 +1,56 @@
+"""Chooses the device, and lends a model to it."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+
+import torch
+from torch import nn
+
+Device = str | torch.device | None
+
+
+def choose_device(device: Device = None) -> torch.device:
+    """Return `device`, else CAPSLIB_DEVICE, else CUDA where there is one, else the CPU."""
+    asked = device or os.environ.get("CAPSLIB_DEVICE")
+    if not asked:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(1, device=asked).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(
+            f"The device {str(asked)!r} is not available here: {str(error).splitlines()[0][:120]}. "
+            "Pass device='cpu', or change CAPSLIB_DEVICE."
+        ) from error
+
+
+def device_of(model: nn.Module) -> torch.device:
+    """Return the device that holds the model's weights."""
+    return next(chain(model.parameters(), model.buffers()), torch.empty(0)).device
+
+
+@contextmanager
+def borrowed(model: nn.Module, device: torch.device | None = None) -> Iterator[None]:
+    """Put `model` in eval mode on `device`, and afterwards hand it back as it was."""
+    home, modes = device_of(model), {module: module.training for module in model.modules()}
+    try:
+        model.to(device or home).eval()
+        yield
+    finally:
+        model.to(home)
+        for module, training in modes.items():
+            module.training = training
+
+
+def keep_freed_memory() -> None:
+    """Ask glibc to reuse large freed blocks.
+
+    By default it returns them to the system, and each step pays for the page faults again.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)  # the most that glibc takes

@@ -1,0 +1,57 @@
+"""The capsule activations that OrthCaps compares (Fig. 5a). Each takes [B, types, ..., D]."""
+
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from capslib import functional as cf
+from capslib.layers.norm import BatchNorm
+
+
+class Squash(nn.Module):
+    """`squash` as a layer."""
+
+    def forward(self, s: Tensor) -> Tensor:
+        return cf.squash(s)
+
+
+class BatchNormSquash(nn.Module):
+    """BatchNorm on each dimension of each type, then squash."""
+
+    def __init__(self, types: int, dim: int) -> None:
+        super().__init__()
+        self.norm = BatchNorm(types * dim)
+
+    def forward(self, s: Tensor) -> Tensor:
+        last = s.movedim(1, -2)  # [B, ..., types, D]
+        normed = self.norm(last.reshape(-1, self.norm.num_features))
+        return cf.squash(normed.view(last.shape).movedim(-2, 1))
+
+
+class CapsuleReLU(nn.Module):
+    """Keep the direction, and turn the length n into ReLU(BatchNorm(n)) (OrthCaps, eq. 4).
+
+    With `squared`, n² stands for n throughout, as the equation is printed. That makes a tiny
+    capsule huge, so `eps` is added to its divisor.
+    """
+
+    def __init__(self, types: int, squared: bool = False, eps: float = 1e-2) -> None:
+        super().__init__()
+        self.squared, self.eps = squared, eps
+        self.norm = BatchNorm(types)
+        # From BatchNorm's usual start, each layer would zero half of the capsules.
+        nn.init.constant_(self.norm.weight, 0.3)
+        nn.init.constant_(self.norm.bias, 1.0)
+
+    def forward(self, s: Tensor) -> Tensor:
+        sizes = cf.length(s) ** 2 if self.squared else cf.length(s)  # [B, types, ...]
+        wanted = self.norm(sizes).relu()
+        return cf.scale(s, cf.divide(wanted, sizes + self.eps if self.squared else sizes))
+
+
+ACTIVATIONS: dict[str, Callable[[int, int], nn.Module]] = {
+    "capsule-relu": lambda types, dim: CapsuleReLU(types),
+    "capsule-relu-squared": lambda types, dim: CapsuleReLU(types, squared=True),
+    "squash": lambda types, dim: Squash(),
+    "batchnorm-squash": BatchNormSquash,
+}

@@ -1,0 +1,60 @@
+"""OrthCaps' two sparse attentions among capsule types (section 3.3)."""
+
+import torch
+from torch import Tensor, nn
+
+from capslib import functional as cf
+from capslib.layers.activations import ACTIVATIONS
+from capslib.layers.capsules import Capsules
+from capslib.layers.orthogonal import OrthogonalMatrices
+from capslib.names import check_name
+
+
+def alpha_of(normaliser: str | float) -> float:
+    """Return the α of "softmax", "entmax" or "sparsemax", or check a number given as α."""
+    if isinstance(normaliser, str):
+        check_name(normaliser, cf.ALPHAS, "normaliser")
+        return cf.ALPHAS[normaliser]
+    if not normaliser >= 1:
+        raise ValueError(f"A normaliser's α must be at least 1 (softmax), but is {normaliser}.")
+    return float(normaliser)
+
+
+class OrthogonalAttention(nn.Module):
+    """Attention among the types of [B, types, ..., dim], then an activation.
+
+    The "complete" form has 16 heads and keeps `dim`. The "simplified" form has one matrix, and
+    doubles `dim`. `attention=False` is the control, in which each type listens only to itself.
+    """
+
+    def __init__(
+        self,
+        types: int,
+        dim: int,
+        form: str = "simplified",
+        normaliser: str | float = "entmax",
+        orthogonality: str = "householder",
+        activation: str = "capsule-relu",
+        attention: bool = True,
+        heads: int = 16,
+    ) -> None:
+        super().__init__()
+        check_name(form, ("simplified", "complete"), "routing")
+        check_name(activation, ACTIVATIONS, "activation")
+        self.form, self.alpha, self.attention = form, alpha_of(normaliser), attention
+        self.dim_out = dim if form == "complete" else 2 * dim
+        if form == "complete":
+            self.matrices = OrthogonalMatrices(dim, orthogonality, count=(3, heads))
+            self.merge = nn.Parameter(torch.randn(heads, dim, dim) / (heads * dim) ** 0.5)
+        else:
+            self.matrices = OrthogonalMatrices(dim, orthogonality)
+        self.activation = ACTIVATIONS[activation](types, self.dim_out)
+
+    def forward(self, u: Tensor) -> Capsules:
+        weight = self.matrices()
+        if self.form == "complete":
+            s, couplings = cf.complete_attention(u, weight, self.merge, self.alpha, self.attention)
+            couplings = couplings.mean(1)  # over the heads
+        else:
+            s, couplings = cf.simplified_attention(u, weight, self.alpha, self.attention)
+        return Capsules.from_vectors(self.activation(s), couplings)

@@ -1,0 +1,86 @@
+"""OrthCaps' depthwise capsule layers. Their maps are [B, types, H, W, D]."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d
+
+from capslib import functional as cf
+from capslib.layers.attention import OrthogonalAttention
+from capslib.layers.capsules import Capsules, to_capsules, to_channels
+from capslib.layers.norm import BatchNorm
+
+
+def depthwise(channels: int, kernel: int, stride: int = 1, padding: int = 0) -> nn.Conv2d:
+    """Make a convolution that filters each channel on its own."""
+    return nn.Conv2d(channels, channels, kernel, stride, padding, groups=channels, bias=False)
+
+
+class PrimaryCapsules(nn.Module):
+    """Turn a feature map into the first capsules: depthwise convolution, BatchNorm, squash.
+
+    With `relu`, all poses are non-negative and so more alike, which gives pruning work to do.
+    """
+
+    def __init__(
+        self, types: int, dim: int, kernel: int, stride: int, padding: int, relu: bool
+    ) -> None:
+        super().__init__()
+        self.dim, self.relu = dim, relu
+        self.conv = depthwise(types * dim, kernel, stride, padding)
+        self.norm = BatchNorm(types * dim)
+
+    def forward(self, features: Tensor) -> Capsules:
+        channels = self.norm(self.conv(features))
+        poses = to_capsules(channels.relu() if self.relu else channels, self.dim)
+        return Capsules.from_vectors(cf.squash(poses))
+
+
+class ConvCapsules(nn.Module):
+    """One capsule layer: `routing` mixes the types, then a depthwise 3×3 mixes the positions."""
+
+    def __init__(self, types: int, dim: int, routing: OrthogonalAttention, stride: int = 1) -> None:
+        super().__init__()
+        self.dim, self.routing = dim, routing
+        self.conv = depthwise(types * routing.dim_out, 3, stride, padding=1)
+
+    def forward(self, u: Tensor) -> Tensor:
+        poses = to_capsules(self.conv(to_channels(self.routing(u).poses)), self.routing.dim_out)
+        if self.routing.dim_out == self.dim:
+            return poses
+        routed, predicted = poses.chunk(2, -1)  # the simplified routing's s and û, filtered
+        return routed + predicted
+
+
+class CapsuleBlock(nn.Module):
+    """Capsule layers in a row, with a shortcut round them."""
+
+    def __init__(self, layers: list[ConvCapsules], shortcut: bool = True) -> None:
+        super().__init__()
+        self.layers, self.shortcut = nn.Sequential(*layers), shortcut
+
+    def forward(self, u: Tensor) -> Tensor:
+        out = self.layers(u)
+        if not self.shortcut:
+            return out
+        if out.shape != u.shape:  # a layer had stride 2
+            u = to_capsules(avg_pool2d(to_channels(u), 3, 2, padding=1), u.shape[-1])
+        return u + out
+
+
+class FlatCapsules(nn.Module):
+    """Shrink maps of `size` to one capsule a type: [B, types, H, W, d_in] -> [B, types, d_out].
+
+    Depthwise 3×3 convolutions of stride 2 halve the map, and a pointwise one sets the dimension.
+    """
+
+    def __init__(self, types: int, d_in: int, d_out: int, size: int) -> None:
+        super().__init__()
+        halvings = (size - 1).bit_length()
+        self.shrink = nn.Sequential(*(depthwise(types * d_in, 3, 2, 1) for _ in range(halvings)))
+        self.pointwise = nn.Parameter(torch.randn(types, d_out, d_in) / d_in**0.5)
+        self.norm = BatchNorm(types * d_out)
+
+    def forward(self, u: Tensor) -> Capsules:
+        shrunk = self.shrink(to_channels(u)).reshape(len(u), u.shape[1], u.shape[-1])
+        poses = torch.einsum("bna,nea->bne", shrunk, self.pointwise)
+        return Capsules.from_vectors(self.norm(poses.flatten(1)).view(poses.shape))

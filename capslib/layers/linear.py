@@ -1,0 +1,23 @@
+"""A dense map from one layer of capsules to the next."""
+
+from torch import Tensor, nn
+
+from capslib import functional as cf
+from capslib.layers.capsules import Capsules
+
+
+class LinearCapsules(nn.Module):
+    """v_j = squash(Σ_i W_ij u_i): RVC's pre-vote (eq. 1), and OrthCaps' class capsules.
+
+    At the start a sum is about `gain` times as long as the children are.
+    """
+
+    def __init__(self, n_in: int, d_in: int, n_out: int, d_out: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.d_out = d_out
+        self.linear = nn.Linear(n_in * d_in, n_out * d_out, bias=False)
+        nn.init.normal_(self.linear.weight, std=gain / (n_in * d_out) ** 0.5)
+
+    def forward(self, poses: Tensor) -> Capsules:
+        sums = self.linear(poses.flatten(1)).unflatten(1, (-1, self.d_out))
+        return Capsules.from_vectors(cf.squash(sums))

@@ -1,0 +1,105 @@
+"""What all models share: pixels in, class scores out."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, interpolate
+
+from capslib import functional as cf
+from capslib.layers import Capsules, Decoder
+from capslib.models.inputs import check_labels, check_shape, to_pixels
+
+Shape = tuple[int, int, int]  # channels, height, width
+
+
+class Classifier(nn.Module):
+    """A network whose scores are logits. A subclass writes `forward`, starting from `prepare`."""
+
+    def __init__(
+        self, input_shape: Shape, num_classes: int, size: tuple[int, int] | None = None
+    ) -> None:
+        super().__init__()
+        self.input_shape, self.num_classes = tuple(input_shape), num_classes
+        self.size = size or self.input_shape[1:]  # the height and width that the layers see
+        self.classes = [str(label) for label in range(num_classes)]  # `train` fills in the names
+        self.name: str | None = None  # with `options`, what `create_model` was given
+        self.options: dict[str, Any] = {}
+        self.info: dict[str, Any] = {}  # how it was trained: data, recipe, seed and accuracy
+
+    def prepare(self, images: Tensor) -> Tensor:
+        """Check, resize and normalise a batch of pictures."""
+        check_shape(images, self.input_shape)
+        pixels = to_pixels(images).to(next(self.parameters()).dtype)
+        if pixels.shape[2:] != self.size:
+            shrinking = pixels.shape[2] > self.size[0] or pixels.shape[3] > self.size[1]
+            pixels = interpolate(pixels, self.size, mode="bilinear", antialias=shrinking)
+        # Convolutions run much faster on a tensor that is laid out channels last.
+        return ((pixels - 0.5) / 0.25).clone(memory_format=torch.channels_last)
+
+    def logits(self, images: Tensor) -> Tensor:
+        """Return scores [B, classes] that suit a softmax."""
+        return self(images)
+
+    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        """Return the loss that the model is trained on."""
+        logits = self(images)
+        check_labels(labels, *logits.shape)
+        return cross_entropy(logits, labels.long())
+
+
+class CapsuleNetwork(Classifier):
+    """A network whose scores are the activations of class capsules. A subclass writes `encode`."""
+
+    def __init__(
+        self, input_shape: Shape, num_classes: int, size: tuple[int, int] | None = None
+    ) -> None:
+        super().__init__(input_shape, num_classes, size)
+        self.decoder: Decoder | None = None
+        self.reconstruction_weight = 0.0005
+
+    def encode(self, x: Tensor) -> Capsules:
+        """Turn prepared pictures into class capsules."""
+        raise NotImplementedError(f"{type(self).__name__} needs an encode(x) method.")
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.encode(self.prepare(images)).activations
+
+    def capsules(self, images: Tensor) -> Tensor:
+        """Return the class capsules [B, classes, D]."""
+        return self.encode(self.prepare(images)).poses
+
+    def logits(self, images: Tensor) -> Tensor:
+        """Return the scores' logarithms, whose softmax is each score's share of their sum."""
+        return (cf.widen(self(images)) + 1e-12).log()
+
+    def reconstruct(self, capsules: Tensor, labels: Tensor | None = None) -> Tensor:
+        """Draw pictures [B, C, H, W] from the labelled capsules, or else from the longest."""
+        if self.decoder is None:
+            raise ValueError(
+                "This model has no decoder. Create it with decoder=True, "
+                "or load one that has it, such as 'rvc/fashion-mnist'."
+            )
+        if labels is not None:
+            check_labels(labels, len(capsules), self.num_classes)
+        return self.decoder(capsules, labels)
+
+    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        """Return the margin loss, plus the reconstruction error if there is a decoder.
+
+        The decoder draws the true class in training mode, and the predicted class otherwise.
+        """
+        poses, activations, _ = self.encode(self.prepare(images))
+        check_labels(labels, *activations.shape)
+        loss = cf.margin_loss(activations, labels)
+        if self.decoder is None:
+            return loss
+        pictures = self.decoder(poses, labels if self.training else activations.argmax(1))
+        error = cf.reconstruction_loss(pictures, to_pixels(images), self.reconstruction_weight)
+        return loss + error
+
+
+def as_input(model: nn.Module, images: Tensor, device: torch.device) -> Tensor:
+    """Move pictures to `device`: as they are for our models, as floats in [0, 1] for any other."""
+    images = torch.as_tensor(images, device=device)
+    return images if isinstance(model, Classifier) else to_pixels(images)

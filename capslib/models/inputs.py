@@ -1,0 +1,62 @@
+"""Checks the pictures and labels that a model is handed."""
+
+import torch
+from torch import Tensor
+
+
+def check_shape(images: Tensor, shape: tuple[int, ...]) -> None:
+    """Raise an error that names the cause, unless `images` is a tensor [B, *shape]."""
+    if not isinstance(images, Tensor):
+        raise TypeError(
+            f"Images must be a torch.Tensor, but are a {type(images).__name__}. "
+            "Convert an array with torch.as_tensor(images)."
+        )
+    got, (c, h, w) = tuple(images.shape), shape
+    if got[1:] == shape:
+        return
+    if got == shape:
+        advice = "The batch axis is missing: pass images[None]."
+    elif got[1:] == (h, w, c):
+        advice = "The channels come last: pass images.permute(0, 3, 1, 2)."
+    elif c == 1 and got[1:] == (h, w):
+        advice = "The channel axis is missing: pass images[:, None]."
+    elif c == 1 and got == (h, w):
+        advice = "The batch and channel axes are missing: pass images[None, None]."
+    else:
+        advice = "Resize the pictures, or create the model with their input_shape."
+    raise ValueError(f"This model takes images [B, {c}, {h}, {w}], but got {list(got)}. {advice}")
+
+
+def to_pixels(images: Tensor) -> Tensor:
+    """Return uint8 or float `images` as floats in [0, 1]. Floats far outside that are refused."""
+    if images.dtype == torch.uint8:
+        return images / 255
+    if not images.is_floating_point():
+        raise TypeError(
+            f"Images must be uint8 in 0..255 or float in [0, 1], but are {images.dtype}. "
+            "Convert them with images.to(torch.uint8)."
+        )
+    if images.numel() and not images.is_meta:
+        low, high = (float(value) for value in images.detach().aminmax())
+        if not -0.5 <= low <= high <= 1.5:  # noise or resampling may overshoot a little
+            raise ValueError(
+                f"Float images must lie in [0, 1], but these run from {low:.3g} to {high:.3g}. "
+                "Divide values in 0..255 by 255, remove any NaN, and do not normalise: "
+                "the model does that itself."
+            )
+    return images
+
+
+def check_labels(labels: Tensor, count: int, classes: int) -> None:
+    """Raise an error unless `labels` holds `count` class numbers below `classes`.
+
+    The values are read only on the CPU, since reading them would make a GPU wait.
+    """
+    if not isinstance(labels, Tensor) or labels.is_floating_point() or labels.shape != (count,):
+        got = f"{labels.dtype} {list(labels.shape)}" if isinstance(labels, Tensor) else type(labels)
+        raise ValueError(f"Labels must be an integer tensor [{count}], one a picture, not {got}.")
+    if count and labels.is_cpu and not 0 <= int(labels.min()) <= int(labels.max()) < classes:
+        raise ValueError(
+            f"Labels must run from 0 to {classes - 1}, "
+            f"but run from {int(labels.min())} to {int(labels.max())}."
+        )

@@ -1,0 +1,134 @@
+"""OrthCaps-S and OrthCaps-D (Fig. 2): pruning, orthogonal sparse attention and Capsule ReLU."""
+
+import math
+from functools import partial
+
+from torch import Tensor, nn
+
+from capslib.layers import (
+    CapsuleBlock,
+    Capsules,
+    ConvCapsules,
+    Decoder,
+    FlatCapsules,
+    LinearCapsules,
+    OrthogonalAttention,
+    PrimaryCapsules,
+    Pruning,
+)
+from capslib.layers.norm import conv_bn_relu
+from capslib.layers.orthogonal import soft_penalty
+from capslib.models.base import CapsuleNetwork, Shape
+
+DIM = 16  # of the primary, convolutional and class capsules
+FLAT_DIM = 8
+
+
+class OrthCapsS(CapsuleNetwork):
+    """The shallow network: stem → primary → pruning → `layers` → one routing → flat → classes.
+
+    By default it has no convolutional capsule layer for grey pictures, and two for colour.
+    Its unpadded convolutions need 27 pixels a side, so smaller pictures are enlarged.
+    """
+
+    def __init__(
+        self,
+        input_shape: Shape,
+        num_classes: int,
+        layers: int | None = None,
+        types: int = 16,
+        primary_relu: bool = False,
+        prune: bool = True,
+        threshold: float = 0.7,
+        attention: bool = True,
+        normaliser: str | float = "entmax",
+        orthogonality: str = "householder",
+        penalty_weight: float = 0.01,
+        activation: str = "capsule-relu",
+        dropout: float = 0.25,
+        decoder: bool = False,
+    ) -> None:
+        channels, height, width = input_shape
+        super().__init__(input_shape, num_classes, (max(height, 28), max(width, 28)))
+        route = partial(
+            OrthogonalAttention,
+            types, DIM, "simplified", normaliser, orthogonality, activation, attention,
+        )  # fmt: skip
+        layers = (0 if channels == 1 else 2) if layers is None else layers
+        self.stem = nn.Sequential(
+            conv_bn_relu(channels, 32, 5),  # 28 → 24
+            conv_bn_relu(32, 48, 3, stride=2),  # → 11
+            conv_bn_relu(48, 64, 3),  # → 9
+            conv_bn_relu(64, types * DIM, 1),
+        )
+        self.primary = PrimaryCapsules(types, DIM, 9, 1, 0, primary_relu)  # → 1
+        self.pruned = Pruning(threshold, prune)
+        self.layers = nn.Sequential(*(ConvCapsules(types, DIM, route()) for _ in range(layers)))
+        self.routing = route()
+        self.flat = FlatCapsules(types, 2 * DIM, FLAT_DIM, size=(max(self.size) - 25) // 2)
+        self.dropout = nn.Dropout(dropout)
+        self.output = LinearCapsules(types, FLAT_DIM, num_classes, DIM, gain=0.25)
+        self.decoder = Decoder(num_classes, DIM, input_shape) if decoder else None
+        self.penalty_weight = penalty_weight
+
+    def encode(self, x: Tensor) -> Capsules:
+        u = self.pruned(self.primary(self.stem(x)).poses).poses  # [B, types, H, W, 16]
+        v = self.routing(self.layers(u)).poses  # [B, types, H, W, 32]
+        return self.output(self.dropout(self.flat(v).poses))
+
+    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        return super().loss(images, labels) + self.penalty_weight * soft_penalty(self)
+
+
+class OrthCapsD(CapsuleNetwork):
+    """The deep network: stem → primary → pruning → `blocks` of three layers → flat → classes."""
+
+    def __init__(
+        self,
+        input_shape: Shape,
+        num_classes: int,
+        routing: str = "complete",
+        blocks: int = 7,
+        shortcuts: bool = True,
+        types: int = 16,
+        primary_relu: bool = False,
+        prune: bool = True,
+        threshold: float = 0.7,
+        attention: bool = True,
+        normaliser: str | float = "entmax",
+        orthogonality: str = "householder",
+        penalty_weight: float = 0.01,
+        activation: str = "capsule-relu",
+        dropout: float = 0.25,
+        decoder: bool = False,
+    ) -> None:
+        super().__init__(input_shape, num_classes)
+        route = partial(
+            OrthogonalAttention,
+            types, DIM, routing, normaliser, orthogonality, activation, attention,
+        )  # fmt: skip
+        self.stem = nn.Sequential(
+            conv_bn_relu(input_shape[0], 16, 3, padding=1),
+            conv_bn_relu(16, 32, 3, padding=1),
+            conv_bn_relu(32, 64, 3, stride=2, padding=1),  # 28 → 14
+            conv_bn_relu(64, types * DIM, 1),
+        )
+        self.primary = PrimaryCapsules(types, DIM, 3, 2, 1, primary_relu)  # → 7
+        self.pruned = Pruning(threshold, prune)
+        self.blocks = nn.Sequential()
+        for block in range(blocks):
+            strides = (1, 1, 2 if block == 0 else 1)  # → 4
+            layers = [ConvCapsules(types, DIM, route(), stride) for stride in strides]
+            self.blocks.append(CapsuleBlock(layers, shortcuts))
+        self.flat = FlatCapsules(types, DIM, FLAT_DIM, size=math.ceil(max(self.size) / 8))
+        self.dropout = nn.Dropout(dropout)
+        self.output = LinearCapsules(types, FLAT_DIM, num_classes, DIM, gain=0.25)
+        self.decoder = Decoder(num_classes, DIM, input_shape) if decoder else None
+        self.penalty_weight = penalty_weight
+
+    def encode(self, x: Tensor) -> Capsules:
+        u = self.pruned(self.primary(self.stem(x)).poses).poses  # [B, types, H, W, 16]
+        return self.output(self.dropout(self.flat(self.blocks(u)).poses))
+
+    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        return super().loss(images, labels) + self.penalty_weight * soft_penalty(self)

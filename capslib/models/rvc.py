@@ -1,0 +1,72 @@
+"""RVC (Xie and Wan): ResNet-20 under two layers of residual vector routing."""
+
+from collections.abc import Callable
+from functools import partial
+
+from torch import Tensor, nn
+
+from capslib import functional as cf
+from capslib.layers import Capsules, Decoder, ResidualVectorRouting
+from capslib.models.base import CapsuleNetwork, Shape
+from capslib.models.resnet import resnet20_backbone
+
+DIM = 16
+
+
+class PooledCapsules(nn.Module):
+    """Map pooled features to 256 numbers, and cut those into 16 capsules."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(features, 16 * DIM)
+
+    def forward(self, features: Tensor) -> Capsules:
+        return Capsules.from_vectors(cf.squash(self.linear(features).unflatten(1, (16, DIM))))
+
+
+class RoutedResNet(CapsuleNetwork):
+    """ResNet-20's features → 16 capsules → 32 → the classes, by any routing (RVC, Fig. 3)."""
+
+    def __init__(
+        self,
+        input_shape: Shape,
+        num_classes: int,
+        routing: Callable[[int, int, int, int], nn.Module],
+        width: int,
+        size: int,
+        decoder: bool,
+        reconstruction_weight: float,
+    ) -> None:
+        super().__init__(input_shape, num_classes, (size, size))
+        self.backbone = resnet20_backbone(input_shape[0], width)
+        self.primary = PooledCapsules(4 * width)
+        self.hidden = routing(16, DIM, 32, DIM)
+        self.output = routing(32, DIM, num_classes, DIM)
+        self.decoder = Decoder(num_classes, DIM, input_shape) if decoder else None
+        self.reconstruction_weight = reconstruction_weight
+
+    def encode(self, x: Tensor) -> Capsules:
+        return self.head(self.backbone(x))
+
+    def head(self, features: Tensor) -> Capsules:
+        """Route the backbone's features [B, 4·width] up to the class capsules."""
+        primary = self.primary(features)
+        hidden = self.hidden(primary.poses, primary.activations)
+        return self.output(hidden.poses, hidden.activations)
+
+
+def rvc(
+    input_shape: Shape,
+    num_classes: int,
+    width: int = 32,
+    size: int = 32,
+    temperature: float = 4.0,
+    attention: bool = True,
+    decoder: bool = False,
+    reconstruction_weight: float = 0.005,
+) -> RoutedResNet:
+    """Build RVC. `temperature` is τ of eq. 5, and `attention=False` is the control."""
+    routing = partial(ResidualVectorRouting, temperature=temperature, attention=attention)
+    return RoutedResNet(
+        input_shape, num_classes, routing, width, size, decoder, reconstruction_weight
+    )

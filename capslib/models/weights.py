@@ -1,0 +1,72 @@
+"""Saves and loads a model as one .safetensors file that describes itself."""
+
+import os
+from pathlib import Path
+
+from torch import nn
+
+from capslib.models.base import Classifier
+from capslib.models.factory import create_model
+from capslib.names import check_name
+from capslib.paths import BUNDLED
+from capslib.storage import read_tensors, write_tensors
+
+FORMAT_VERSION = 1
+SHIPPED = BUNDLED / "weights"
+INFO = ("data", "recipe", "seed", "accuracy", "accuracy_split")
+
+
+def list_pretrained() -> list[str]:
+    """Return the "model/dataset" names of the shipped weights."""
+    return sorted(f"{path.parent.name}/{path.stem}" for path in SHIPPED.glob("*/*.safetensors"))
+
+
+def save_model(model: nn.Module, path: str | os.PathLike[str], half: bool = False) -> None:
+    """Write `model` with its name, options, classes and `info`. `half` stores float16 matrices."""
+    if not isinstance(model, Classifier) or model.name is None:
+        raise ValueError(
+            "save_model takes a model from create_model or load_model, since a file names the "
+            "model to rebuild. Save a class of your own with safetensors.torch.save_model."
+        )
+    tensors = {
+        name: tensor.half() if half and tensor.ndim > 1 and tensor.is_floating_point() else tensor
+        for name, tensor in model.state_dict().items()
+    }
+    facts = {
+        "model": model.name,
+        "options": model.options,
+        "input_shape": model.input_shape,
+        "classes": model.classes,
+        **{key: model.info.get(key) for key in INFO},
+    }
+    write_tensors(Path(path).expanduser(), tensors, facts, "weights", FORMAT_VERSION)
+
+
+def load_model(source: str | os.PathLike[str]) -> Classifier:
+    """Load shipped weights by name, or a file from `save_model`: on the CPU, in eval mode."""
+    path = find_weights(source)
+    remedy = "Copy or download it again, or write a new one with capslib.save_model."
+    tensors, facts = read_tensors(path, "weights", FORMAT_VERSION, remedy)
+    try:
+        shape, classes = facts["input_shape"], facts["classes"]
+        model = create_model(facts["model"], shape, len(classes), seed=0, **facts["options"])
+        model.load_state_dict(tensors)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"Could not rebuild the model that {path} describes. {error}") from error
+    model.classes, model.info = classes, {key: facts.get(key) for key in INFO}
+    return model.eval()
+
+
+def find_weights(source: str | os.PathLike[str]) -> Path:
+    """Return the file that a shipped name or a path stands for."""
+    path = Path(source).expanduser()
+    if source not in list_pretrained():
+        if path.is_file():
+            return path
+        if path.suffix or path.is_dir() or not isinstance(source, str):
+            raise FileNotFoundError(
+                f"There is no weights file at {path.absolute()}. "
+                "Give the path of a file from save_model, or a name from list_pretrained()."
+            )
+        check_name(source, list_pretrained(), "pretrained model")
+    return SHIPPED / f"{source}.safetensors"

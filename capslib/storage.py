@@ -1,0 +1,86 @@
+"""Writes files whole or not at all, and reads tensors back without unpickling anything."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Replace the file at `path` in one step, so that a failure leaves the old one as it was."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"Could not write {path}: {error.strerror}. What was there before is unchanged. "
+            "Free some space, or choose a file in a folder that you can write to.",
+        ) from error
+
+
+def to_json(value: Any) -> str:
+    """Write JSON, taking NumPy's numbers too: a sweep over `np.linspace` produces those."""
+    return json.dumps(value, default=lambda number: number.tolist())
+
+
+def fingerprint(tensors: dict[str, Tensor]) -> str:
+    """Hash the names and the bytes of `tensors`."""
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(name.encode())
+        digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def write_tensors(
+    path: Path, tensors: dict[str, Tensor], facts: dict[str, Any], kind: str, version: int
+) -> None:
+    """Write a .safetensors file whose metadata holds `facts`, each as JSON."""
+    tensors = {
+        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in tensors.items()
+    }
+    facts = {**facts, "kind": kind, "format_version": version, "sha256": fingerprint(tensors)}
+    metadata = {key: to_json(value) for key, value in facts.items()}
+    write_whole(path, safetensors.torch.save(tensors, metadata))
+
+
+def read_tensors(
+    path: Path, kind: str, version: int, remedy: str
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read what `write_tensors` wrote, up to format `version`. `remedy` ends an error message."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            # A copy, so that the file is not held open and can be replaced.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if metadata.get("kind") != json.dumps(kind):
+            raise ValueError(f"its metadata does not describe a capslib {kind} file")
+        facts = {key: json.loads(value) for key, value in metadata.items()}
+        newer = facts["format_version"] > version
+        if not newer and facts["sha256"] != fingerprint(tensors):
+            raise ValueError("its contents do not match its checksum")
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged or is no {kind} file: {error}. {remedy}") from error
+    if newer:
+        raise ValueError(
+            f"{path} has format version {facts['format_version']}, and this capslib reads up to "
+            f"version {version}. Upgrade capslib to open it."
+        )
+    return tensors, facts

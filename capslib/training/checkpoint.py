@@ -1,0 +1,85 @@
+"""A run folder: one checkpoint file that knows which run it belongs to."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from capslib.datasets import Data
+from capslib.storage import fingerprint, read_tensors, to_json, write_tensors
+from capslib.training.history import History
+from capslib.training.recipe import Recipe
+
+FORMAT_VERSION = 1
+
+
+def describe_run(model: nn.Module, data: Data, recipe: Recipe, seed: int) -> dict[str, Any]:
+    """List what must be the same for a run to resume. The epochs may grow, so they are left out."""
+    settings = asdict(recipe)
+    del settings["epochs"]
+    run = {
+        "model": getattr(model, "name", None) or type(model).__name__,
+        **{f"option {key}": value for key, value in getattr(model, "options", {}).items()},
+        "data": fingerprint({"images": data.train.images, "labels": data.train.labels})[:16],
+        "seed": seed,
+        **settings,
+    }
+    return json.loads(to_json(run))  # as it will read back: lists for tuples
+
+
+class Checkpoint:
+    """Saves and restores the weights, the optimizers' state and the history of one run."""
+
+    def __init__(
+        self, folder: Path, run: dict[str, Any], model: nn.Module, optimizers: list[Optimizer]
+    ) -> None:
+        self.path = folder / "checkpoint.safetensors"
+        self.run, self.model, self.optimizers = run, model, optimizers
+
+    def save(self, history: History) -> None:
+        """Replace the checkpoint in one step."""
+        tensors = {f"model/{name}": value for name, value in self.model.state_dict().items()}
+        for number, optimizer in enumerate(self.optimizers):
+            for index, state in optimizer.state_dict()["state"].items():
+                tensors |= {f"{number}/{index}/{key}": value for key, value in state.items()}
+        facts = {"run": self.run, "history": asdict(history)}
+        write_tensors(self.path, tensors, facts, "checkpoint", FORMAT_VERSION)
+
+    def resume(self, fresh: History) -> History:
+        """Restore the run and return its history, or return `fresh` if there is no checkpoint."""
+        if not self.path.exists():
+            return fresh
+        remedy = "Delete it to start this run afresh, or choose another run_dir."
+        tensors, facts = read_tensors(self.path, "checkpoint", FORMAT_VERSION, remedy)
+        history = History(**facts["history"])
+        changed = [
+            f"{key} was {value!r} and is now {self.run.get(key)!r}"
+            for key, value in facts["run"].items()
+            if self.run.get(key) != value
+        ]
+        if fresh.epochs < history.epochs:
+            changed.append(f"epochs was {history.epochs} and is now {fresh.epochs}")
+        weights = under("model/", tensors)
+        if not changed and shapes(weights) != shapes(self.model.state_dict()):
+            changed.append("the model had other layers")
+        if changed:
+            raise ValueError(f"{self.path} holds a different run: {'; '.join(changed)}. {remedy}")
+        self.model.load_state_dict(weights)
+        for number, optimizer in enumerate(self.optimizers):
+            saved = under(f"{number}/", tensors)
+            state = {int(i): under(f"{i}/", saved) for i in {key.split("/")[0] for key in saved}}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+        history.epochs = fresh.epochs
+        return history
+
+
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Pick the tensors whose names start with `prefix`, and drop it from the names."""
+    return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
+
+
+def shapes(tensors: dict[str, Tensor]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(tensor.shape) for name, tensor in tensors.items()}

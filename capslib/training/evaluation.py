@@ -1,0 +1,44 @@
+"""Measures a model on a split."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from capslib.datasets import Split
+from capslib.devices import Device, borrowed, choose_device
+from capslib.models.base import as_input
+from capslib.models.inputs import check_labels
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """How a model did on a split."""
+
+    accuracy: float  # from 0 to 1
+    predictions: Tensor = field(repr=False)  # int64 [N]
+    scores: Tensor = field(repr=False)  # [N, classes]
+
+
+def evaluate(
+    model: nn.Module, split: Split, batch_size: int = 128, device: Device = None
+) -> Evaluation:
+    """Score `split` in eval mode, and leave the model as it was."""
+    if not isinstance(split, Split):
+        raise TypeError(
+            f"evaluate takes one split, such as data.test, not a {type(split).__name__}."
+        )
+    if not len(split):
+        raise ValueError("This split has no pictures to evaluate.")
+    device = choose_device(device)
+    with borrowed(model, device), torch.no_grad():
+        batches = (as_input(model, images, device) for images in split.images.split(batch_size))
+        scores = torch.cat([model(images) for images in batches]).cpu()
+    labels, predictions = split.labels.cpu(), scores.argmax(1)
+    check_labels(labels, *scores.shape)
+    if not scores.isfinite().all():
+        raise FloatingPointError(
+            "The model's scores are not finite, so its training has probably diverged. "
+            "Train it again with a lower learning_rate."
+        )
+    return Evaluation(int((predictions == labels).sum()) / len(split), predictions, scores)

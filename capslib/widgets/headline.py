@@ -1,0 +1,75 @@
+"""The three headline widgets. Each takes a shipped model's name, a file or a model."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from ipywidgets import Dropdown, FloatSlider, IntSlider
+from matplotlib.figure import Figure
+
+from capslib import plots
+from capslib.analysis import OrthogonalityTrack, Similarity, perturb, trace
+from capslib.experiments import load_tracks
+from capslib.widgets.explorer import Explorer
+from capslib.widgets.inputs import Model, Pictures, as_images, as_model
+
+MOST_PICTURES = 128
+MOST_COSINES = 3_000_000  # a wide layer uses fewer pictures, so that its slider stays quick
+
+
+def perturbation(model: Model = "rvc/fashion-mnist", pictures: Pictures = None) -> Explorer:
+    """Nudge each dimension of a class capsule, and see what the decoder draws."""
+    network: Any = as_model(model)
+    images = as_images(pictures, network)
+
+    def draw(picture: int, reach: float) -> Figure:
+        result = perturb(network, images[picture], reach)
+        name = network.classes[result.label] if hasattr(network, "classes") else str(result.label)
+        return plots.perturbation_grid(images[picture], result, name)
+
+    return Explorer(
+        draw,
+        picture=IntSlider(0, min=0, max=len(images) - 1, description="picture"),
+        reach=FloatSlider(0.25, min=0.05, max=1, step=0.05, description="range ±"),
+    )
+
+
+def similarity(model: Model = "orthcaps-s/fashion-mnist", pictures: Pictures = None) -> Explorer:
+    """See how alike the capsules of a layer are, and what pruning at θ would leave of them."""
+    network = as_model(model)
+    layers = trace(network, as_images(pictures, network)[:MOST_PICTURES])
+    if not layers:
+        raise ValueError("This model has no capsule layers: no submodule returns capslib.Capsules.")
+
+    @cache
+    def pairs(layer: str) -> Similarity:
+        poses = layers[layer].poses
+        return Similarity(poses[: max(MOST_COSINES // poses.shape[1] ** 2, 1)])
+
+    return Explorer(
+        lambda threshold, layer: plots.similarity_histogram(pairs(layer).prune(threshold)),
+        threshold=FloatSlider(0.7, min=0, max=1, step=0.01, description="θ"),
+        layer=Dropdown(options=list(layers), description="layer"),
+    )
+
+
+def orthogonality(
+    runs: Mapping[str, OrthogonalityTrack | Model] | OrthogonalityTrack | Model | None = None,
+) -> Explorer:
+    """Follow ‖WᵀW − I‖ and WᵀW through training, for named tracks or for models as they are now.
+
+    The default is the stored run of OrthCaps-S under each kind of orthogonality.
+    """
+    if not isinstance(runs, Mapping):
+        runs = load_tracks() if runs is None else {"model": runs}
+    tracks = {
+        name: run if isinstance(run, OrthogonalityTrack) else OrthogonalityTrack.of(as_model(run))
+        for name, run in runs.items()
+    }
+    if not tracks or not all(track.steps for track in tracks.values()):
+        raise ValueError("There is nothing to show yet: pass each track to train as its callback.")
+    last = max(track.steps[-1] for track in tracks.values())
+    return Explorer(
+        lambda step: plots.orthogonality_curves(tracks, step),
+        step=IntSlider(last, min=0, max=last, description="step"),
+    )

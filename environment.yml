@@ -1,0 +1,24 @@
+name: capslib
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.10
+  - pytorch>=2.5
+  - torchvision>=0.20
+  - jupyterlab>=4.1
+  - ipywidgets>=7.7
+  - ipykernel>=6.17,<7
+  - matplotlib>=3.8
+  - seaborn>=0.13
+  - nbval>=0.11
+  - numpy>=1.26
+  - pandas>=2.1
+  - pillow>=10
+  - platformdirs>=4
+  - safetensors>=0.4
+  - scipy>=1.11
+  - tqdm>=4.66
+  - pip
+  - pip:
+      - entmax>=1.3
+      - -e .

@@ -1,0 +1,178 @@
+"""Sets up .venv in this folder, then opens the tour in JupyterLab or runs the tests.
+
+Further arguments go to JupyterLab or to pytest: python start.py test -k squash
+"""
+
+# This file keeps to syntax that old Pythons can read, so that they reach the version check.
+import argparse
+import hashlib
+import os
+import platform
+import shutil
+import struct
+import subprocess
+import sys
+
+ROOT = os.path.dirname(os.path.abspath(__file__))
+VENV = os.path.join(ROOT, ".venv")
+BIN = os.path.join(VENV, "Scripts" if os.name == "nt" else "bin")
+PYTHON = os.path.join(BIN, "python.exe" if os.name == "nt" else "python")
+STAMP = os.path.join(VENV, "capslib-installed")  # written last, so it marks a whole install
+CHOICE = os.path.join(VENV, "capslib-build")
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+
+
+def obstacle() -> str:  # A SyntaxError here means Python 2. Run: python3 start.py
+    """Say why PyTorch cannot be installed for this Python, or return "" if it can."""
+    system, machine = platform.system(), platform.machine().lower()
+    version, libc = platform.python_version(), platform.libc_ver()
+    if tuple(sys.version_info) < (3, 10):
+        return f"capslib needs Python 3.10 or newer, and this is {version}: install a newer one."
+    if platform.python_implementation() != "CPython" or struct.calcsize("P") != 8:
+        return "PyTorch needs a 64-bit CPython: install one, and run start.py with it."
+    if system == "Darwin" and machine != "arm64":
+        return (
+            "pip has no current PyTorch for an Intel Mac or Python: use conda and environment.yml."
+        )
+    if system == "Linux" and machine in ("x86_64", "aarch64"):
+        if libc[0] != "glibc":
+            return "PyTorch needs a Linux with glibc, such as Debian or Ubuntu, and this has none."
+    elif (system, machine) not in (("Darwin", "arm64"), ("Windows", "amd64")):
+        return f"pip has no PyTorch for {system} on {machine}: use another computer, or Colab."
+    return ""
+
+
+def read(path: str) -> str:
+    """Return a file's text, or "" if there is no such file."""
+    if not os.path.isfile(path):
+        return ""
+    with open(path, encoding="utf-8") as file:
+        return file.read()
+
+
+def write(path: str, text: str) -> None:
+    with open(path, "w", encoding="utf-8") as file:
+        file.write(text)
+
+
+def wanted_stamp() -> str:
+    """Hash what the install depends on: the requirements, and where this folder is."""
+    return hashlib.sha256(
+        os.fsencode(ROOT + read(os.path.join(ROOT, "pyproject.toml")))
+    ).hexdigest()
+
+
+def choose_build(asked: str) -> str:
+    """Return "cpu" or "full", and say how much that downloads."""
+    if platform.system() != "Linux":  # elsewhere, the usual build is already the small one
+        print("Installing into .venv. This downloads about 0.5 GB.")
+        return "full"
+    build = asked or read(CHOICE)
+    if not build and sys.stdin and sys.stdin.isatty():
+        default = "n" if shutil.which("nvidia-smi") else "y"
+        print(
+            "The download is about 3 GB with PyTorch for NVIDIA GPUs, or 0.5 GB for the CPU only."
+        )
+        answer = (
+            input(f"Take the smaller CPU build? [y/n, Enter for {default}] ").strip() or default
+        )
+        build = "cpu" if answer.lower().startswith("y") else "full"
+    if build == "cpu":
+        print("Installing into .venv, with PyTorch for the CPU. This downloads about 0.5 GB.")
+        return "cpu"
+    print("Installing into .venv. This downloads about 3 GB and takes about 6 GB of disk.")
+    print("Without an NVIDIA GPU, `python start.py --cpu` needs only about 0.5 GB.")
+    return "full"
+
+
+def run(command: "list[str]", failure: str) -> None:
+    sys.stdout.flush()
+    if subprocess.call(command, cwd=ROOT) != 0:
+        sys.exit(failure)
+
+
+def forget_half_installed() -> None:
+    """Drop the record of any package that pip did not finish, so that pip installs it again."""
+    for folder, children, _ in os.walk(VENV):
+        if os.path.basename(folder) == "site-packages":
+            for record in (os.path.join(folder, c) for c in children if c.endswith(".dist-info")):
+                if not os.path.exists(os.path.join(record, "INSTALLER")):  # pip adds this last
+                    shutil.rmtree(record)
+            children.clear()
+
+
+def install(asked: str) -> None:
+    """Bring .venv up to date. Each step can be repeated, so an interrupted install carries on."""
+    if os.path.exists(PYTHON) and read(STAMP) == wanted_stamp() and asked in ("", read(CHOICE)):
+        return
+    before, build = read(CHOICE), choose_build(asked)
+    forget_half_installed()
+    run(
+        [PYTHON if os.path.exists(PYTHON) else sys.executable, "-m", "venv", VENV],
+        "Could not make .venv. On Debian or Ubuntu, run `sudo apt install python3-venv` first. "
+        "If .venv is there but broken, delete it.",
+    )
+    write(STAMP, "")
+    pip = [PYTHON, "-m", "pip", "--disable-pip-version-check"]
+    if before and before != build:
+        run([*pip, "uninstall", "--yes", "torch", "torchvision"], "Could not remove PyTorch.")
+    write(CHOICE, build)
+    again = "Check the connection and the free space, then run the same command: it carries on."
+    if build == "cpu":
+        run(
+            [*pip, "install", "torch", "torchvision", "--index-url", CPU_INDEX],
+            f"Could not install PyTorch's CPU build. {again} Or take the usual build with --full.",
+        )
+    run(
+        [*pip, "install", "--editable", ".[test]"],
+        f"The install failed. {again} If pip found no torch, use a slightly older Python.",
+    )
+    write(STAMP, wanted_stamp())
+
+
+def lab_command() -> "list[str]":
+    """Open the tour, reachable from this computer only. JupyterLab makes its own token."""
+    command = [PYTHON, "-m", "jupyterlab", "--ip=127.0.0.1", "--ServerApp.root_dir=" + ROOT]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container
+        command.append("--allow-root")
+    return [*command, "--LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb"]
+
+
+def environment() -> "dict[str, str]":
+    """Put .venv first, and set aside personal Jupyter settings, which may turn the token off."""
+    variables = {key: value for key, value in os.environ.items() if "JUPYTER_TOKEN" not in key}
+    variables["PATH"] = BIN + os.pathsep + variables.get("PATH", "")
+    variables["JUPYTER_CONFIG_DIR"] = os.path.join(VENV, "jupyter-config")
+    return variables
+
+
+def main(arguments: "list[str]") -> int:
+    parser = argparse.ArgumentParser(
+        usage="python start.py [test] [--cpu | --full] ...", description=__doc__, allow_abbrev=False
+    )
+    builds = parser.add_mutually_exclusive_group()
+    for build, what in (("cpu", "smaller CPU build"), ("full", "usual build")):
+        builds.add_argument(
+            "--" + build, dest="build", action="store_const", const=build, help=f"PyTorch's {what}"
+        )
+    options, rest = parser.parse_known_args(arguments)
+    testing = rest[:1] == ["test"]
+    if rest and not testing and not rest[0].startswith("-"):
+        parser.error(f"unknown command {rest[0]!r}: give none for the tour, or 'test'")
+    if obstacle():
+        sys.exit(obstacle())
+    try:
+        install((options.build or "") if platform.system() == "Linux" else "")
+    except (KeyboardInterrupt, EOFError):
+        sys.exit("\nStopped. Run the same command to carry on with the install.")
+    command = [PYTHON, "-m", "pytest", *rest[1:]] if testing else lab_command() + rest
+    process = subprocess.Popen(command, cwd=ROOT, env=environment())
+    while True:
+        try:
+            return process.wait()
+        except KeyboardInterrupt:  # the program got the Ctrl-C too, and decides what it means
+            continue
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,41 @@
+"""The shipped weights, measured again on the whole test set."""
+
+import pytest
+import torch
+
+import capslib
+from capslib.analysis import Similarity
+
+FLOORS = {
+    "orthcaps-s/fashion-mnist": 0.925,
+    "orthcaps-d/fashion-mnist": 0.90,
+    "rvc/fashion-mnist": 0.93,
+}
+
+
+def test_every_shipped_model_has_a_floor():
+    assert capslib.list_pretrained() == sorted(FLOORS)
+
+
+@pytest.mark.parametrize("name", FLOORS)
+def test_accuracy(name, fashion):
+    model = capslib.load_model(name)
+    accuracy = capslib.evaluate(model, fashion.test).accuracy
+    assert accuracy >= FLOORS[name]
+    assert accuracy == pytest.approx(model.info["accuracy"], abs=0.001)
+    assert (model.info["data"], model.info["accuracy_split"]) == ("fashion-mnist", "test")
+    assert model.classes == fashion.classes and not model.training
+
+
+@torch.no_grad()
+def test_the_decoder_halves_the_error_of_a_class_mean(fashion):
+    model, train, test = capslib.load_model("rvc/fashion-mnist"), fashion.train, fashion.test[:2000]
+    means = torch.stack([(train.images[train.labels == k] / 255).mean(0) for k in range(10)])
+    drawn = torch.cat([model.reconstruct(model.capsules(x)) for x in test.images.split(100)])
+    pixels = test.images / 255
+    assert (drawn - pixels).square().mean() <= (means[test.labels] - pixels).square().mean() / 2
+
+
+def test_pruning_bites_in_the_shipped_orthcaps(fashion):
+    layers = capslib.trace(capslib.load_model("orthcaps-s/fashion-mnist"), fashion.val.images)
+    assert Similarity(layers["primary"].poses).prune(0.7).removed > 0.03

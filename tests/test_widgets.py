@@ -1,0 +1,131 @@
+"""Each widget, driven from Python."""
+
+import io
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+import torch
+from helpers import noise, small
+from ipywidgets import IntSlider
+from PIL import Image
+
+import capslib
+from capslib import plots, widgets
+from capslib.analysis import OrthogonalityTrack, Similarity, share_above
+from capslib.drawing import to_png
+
+
+def pixels(widget):
+    assert widget.message.value == ""
+    return np.asarray(Image.open(io.BytesIO(widget.image.value)))
+
+
+def figure_of(widget):
+    return widget.draw(**{name: control.value for name, control in widget.controls.items()})
+
+
+def assert_moves(widget, control, value):
+    before, start = pixels(widget), widget.controls[control].value
+    widget.controls[control].value = value
+    assert (pixels(widget) != before).any(2).mean() > 0.005
+    widget.controls[control].value = start
+    assert np.array_equal(pixels(widget), before)
+
+
+@pytest.mark.parametrize(
+    ("make", "moves"),
+    [
+        (widgets.perturbation, {"picture": 7, "reach": 0.75}),
+        (widgets.similarity, {"threshold": 0.4, "layer": "flat"}),
+        (widgets.orthogonality, {"step": 0}),
+    ],
+)
+def test_every_control_changes_the_picture(make, moves):
+    widget = make()
+    assert set(moves) == set(widget.controls)
+    for control, value in moves.items():
+        assert_moves(widget, control, value)
+
+
+def test_the_grid_has_the_papers_columns_and_can_be_widened():
+    widget = widgets.perturbation()
+    for reach, step in ((0.25, 0.05), (1.0, 0.2)):
+        widget.controls["reach"].value = reach
+        grid = figure_of(widget).axes[-1]
+        columns = [float(label.get_text()) for label in grid.get_xticklabels()]
+        assert columns == pytest.approx([step * i for i in range(-5, 6)])
+        assert len(grid.get_yticks()) == 16
+
+
+def test_the_histogram_states_its_shares(fashion):
+    model, images = capslib.load_model("orthcaps-s/fashion-mnist"), fashion.val.images[:50]
+    widget = widgets.similarity(model, images)
+    widget.controls["threshold"].value = 0.5
+    axes = figure_of(widget).axes[0]
+    expected = Similarity(capslib.trace(model, images)["primary"].poses).prune(0.5)
+    assert f"{expected.removed:.1%} of the capsules" in axes.get_title()
+    legend = [text.get_text() for text in axes.get_legend().get_texts()]
+    assert f"before pruning: {share_above(expected.before):.1%} of pairs above 0.65" in legend
+    assert "after pruning: 0.0% of pairs above 0.65" in legend
+
+
+def test_widgets_take_the_readers_own_model(tiny):
+    model, colour = small("rvc", (3, 20, 24), 3, decoder=True), noise(4, (3, 20, 24))
+    assert_moves(widgets.perturbation(model, colour), "picture", 2)
+    widget = widgets.similarity(model, colour)
+    for layer in widget.controls["layer"].options[1:]:
+        assert_moves(widget, "layer", layer)
+    model, track = small("orthcaps-s", orthogonality="none"), OrthogonalityTrack()
+    capslib.train(model, tiny, 1, batch_size=4, callback=track, progress=False)
+    assert_moves(
+        widgets.orthogonality({"mine": track, "shipped": "orthcaps-s/fashion-mnist"}), "step", 0
+    )
+    assert pixels(widgets.orthogonality(model)).std() > 0
+
+
+def test_the_ends_of_the_threshold_slider_draw():
+    widget = widgets.similarity()
+    for threshold in (0.0, 1.0):  # no pair is left, and every pair is
+        assert_moves(widget, "threshold", threshold)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: widgets.perturbation("orthcaps-s/fashion-mnist"), "no decoder"),
+        (lambda: widgets.perturbation(small("resnet20")), "no class capsules"),
+        (lambda: widgets.similarity(small("resnet20")), "no capsule layers"),
+        (lambda: widgets.similarity(pictures=torch.zeros(28, 28)), r"\[N, C, H, W\]"),
+        (lambda: widgets.orthogonality(OrthogonalityTrack()), "callback"),
+    ],
+)
+def test_what_cannot_be_shown_is_named(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
+
+
+def test_an_error_in_a_redraw_is_shown_as_text():
+    def draw(n):
+        if n == 1:
+            raise ValueError("<b>odd</b>")
+        return plots.gallery({"row": noise(1).images})
+
+    widget = widgets.Explorer(draw, n=IntSlider())
+    widget.controls["n"].value = 1
+    assert "&lt;b&gt;odd" in widget.message.value
+    widget.controls["n"].value = 2
+    assert widget.message.value == ""
+
+
+def test_class_names_stay_text_and_settings_stay_the_readers():
+    names, images, before = [r"$\nonsense$", "<b>&"], noise(2).images, dict(mpl.rcParams.copy())
+    model = small("rvc", classes=2, decoder=True)
+    model.classes = [names[0]] * 2
+    assert names[0] in figure_of(widgets.perturbation(model, images)).axes[1].get_title()
+    for figure in (
+        plots.gallery({names[0]: images}, names),
+        plots.class_capsules(images[0], torch.randn(2, 16), names[::-1]),
+    ):
+        assert to_png(figure).startswith(b"\x89PNG")  # as mathematics, the name would raise
+    assert mpl.rcParams["text.parse_math"] == before["text.parse_math"]
