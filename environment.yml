@@ -15,6 +15,7 @@ dependencies:
   - pandas>=2.1
   - pillow>=10
   - platformdirs>=4
+  - psutil>=5.9
   - safetensors>=0.4
   - scipy>=1.11
   - tqdm>=4.66

@@ -1,8 +1,6 @@
 """Chooses the device, and lends a model to it."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -43,14 +41,3 @@ def borrowed(model: nn.Module, device: torch.device | None = None) -> Iterator[N
         model.to(home)
         for module, training in modes.items():
             module.training = training
-
-
-def keep_freed_memory() -> None:
-    """Ask glibc to reuse large freed blocks.
-
-    By default it returns them to the system, and each step pays for the page faults again.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)  # the most that glibc takes

@@ -65,7 +65,7 @@ def to_png(figure: Figure) -> bytes:
 
 
 def show_image(axes: Axes, image: Tensor, **options: Any) -> None:
-    """Draw a uint8 or float picture [C, H, W]: three channels as colour, any other count as grey."""
+    """Draw a uint8 or float picture [C, H, W]: three channels as colour, others as grey."""
     pixels = image.detach().cpu() / (1 if image.is_floating_point() else 255)
     pixels = pixels.permute(1, 2, 0) if len(pixels) == 3 else pixels.mean(0)
     axes.imshow(

@@ -36,7 +36,13 @@ def write_whole(path: Path, content: bytes) -> None:
 
 def to_json(value: Any) -> str:
     """Write JSON, taking NumPy's numbers too: a sweep over `np.linspace` produces those."""
-    return json.dumps(value, default=lambda number: number.tolist())
+
+    def plain(item: Any) -> Any:
+        if hasattr(item, "tolist"):
+            return item.tolist()
+        raise ValueError(f"Cannot store {item!r}: options must be numbers, text or lists of them.")
+
+    return json.dumps(value, default=plain)
 
 
 def fingerprint(tensors: dict[str, Tensor]) -> str:

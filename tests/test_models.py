@@ -231,7 +231,8 @@ def test_a_script_loads_neither_jupyter_nor_matplotlib():
     code = """
 import sys, capslib, dataclasses
 data = capslib.load_dataset("mnist-sample")
-capslib.train(capslib.create_model("orthcaps-s"), dataclasses.replace(data, train=data.train[:8]), 1)
+data = dataclasses.replace(data, train=data.train[:8])
+capslib.train(capslib.create_model("orthcaps-s"), data, 1)
 print({"IPython", "ipywidgets", "matplotlib", "seaborn"} & set(sys.modules))
 """
     result = subprocess.run(

@@ -1,14 +1,19 @@
 """Capsule layers and routings, one to a file."""
 
 from capslib.layers.activations import BatchNormSquash, CapsuleReLU, Squash
-from capslib.layers.attention import OrthogonalAttention
+from capslib.layers.attention import OrthogonalAttention, OrthogonalRouting
 from capslib.layers.capsules import Capsules
 from capslib.layers.convolutional import CapsuleBlock, ConvCapsules, FlatCapsules, PrimaryCapsules
 from capslib.layers.decoder import Decoder
+from capslib.layers.dynamic import DynamicRouting
+from capslib.layers.em import EMRouting
+from capslib.layers.inverted import InvertedRouting
 from capslib.layers.linear import LinearCapsules
-from capslib.layers.orthogonal import OrthogonalMatrices
+from capslib.layers.orthogonal import OrthogonalMatrices, orthogonalize, penalty
 from capslib.layers.pruning import Pruning
 from capslib.layers.residual_vector import ResidualVectorRouting
+from capslib.layers.self_routing import SelfRouting
+from capslib.layers.voting import VoteWeights
 
 __all__ = [
     "BatchNormSquash",
@@ -17,12 +22,20 @@ __all__ = [
     "Capsules",
     "ConvCapsules",
     "Decoder",
+    "DynamicRouting",
+    "EMRouting",
     "FlatCapsules",
+    "InvertedRouting",
     "LinearCapsules",
     "OrthogonalAttention",
     "OrthogonalMatrices",
+    "OrthogonalRouting",
     "PrimaryCapsules",
     "Pruning",
     "ResidualVectorRouting",
+    "SelfRouting",
     "Squash",
+    "VoteWeights",
+    "orthogonalize",
+    "penalty",
 ]

@@ -54,4 +54,5 @@ ACTIVATIONS: dict[str, Callable[[int, int], nn.Module]] = {
     "capsule-relu-squared": lambda types, dim: CapsuleReLU(types, squared=True),
     "squash": lambda types, dim: Squash(),
     "batchnorm-squash": BatchNormSquash,
+    "none": nn.Identity,
 }

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from capslib import functional as cf
 from capslib.layers.activations import ACTIVATIONS
 from capslib.layers.capsules import Capsules
+from capslib.layers.linear import LinearCapsules
 from capslib.layers.orthogonal import OrthogonalMatrices
 from capslib.names import check_name
 
@@ -58,3 +59,32 @@ class OrthogonalAttention(nn.Module):
         else:
             s, couplings = cf.simplified_attention(u, weight, self.alpha, self.attention)
         return Capsules.from_vectors(self.activation(s), couplings)
+
+
+class OrthogonalRouting(nn.Module):
+    """Either attention in a capsule head: map children to parents, then attend among those."""
+
+    def __init__(
+        self,
+        n_in: int,
+        d_in: int,
+        n_out: int,
+        d_out: int,
+        form: str = "simplified",
+        normaliser: str | float = "entmax",
+        orthogonality: str = "householder",
+        attention: bool = True,
+    ) -> None:
+        super().__init__()
+        self.prevote = LinearCapsules(n_in, d_in, n_out, d_out, gain=4.0)
+        self.attend = OrthogonalAttention(
+            n_out, d_out, form, normaliser, orthogonality, "none", attention
+        )
+        self.merge = nn.Linear(self.attend.dim_out, d_out, bias=False)
+        nn.init.normal_(self.merge.weight, std=2 / d_out**0.5)
+
+    def forward(self, poses: Tensor, activations: Tensor) -> Capsules:
+        # Capsules shorter than 1 would score all but alike, so they get about the length √d.
+        size = self.merge.out_features**0.5
+        mixed, _, couplings = self.attend(size * self.prevote(poses).poses)
+        return Capsules.from_vectors(cf.squash(self.merge(mixed / size)), couplings)

@@ -5,6 +5,7 @@ import math
 from torch import Tensor, nn
 
 from capslib import functional as cf
+from capslib.memory import check_weights
 
 
 class Decoder(nn.Module):
@@ -14,6 +15,7 @@ class Decoder(nn.Module):
         self, classes: int, dim: int, shape: tuple[int, ...], widths: tuple[int, int] = (512, 1024)
     ) -> None:
         super().__init__()
+        check_weights(widths[1] * math.prod(shape), "Use smaller pictures, or decoder=False.")
         self.classes, self.dim = classes, dim
         self.layers = nn.Sequential(
             nn.Linear(classes * dim, widths[0]),

@@ -21,3 +21,7 @@ class LinearCapsules(nn.Module):
     def forward(self, poses: Tensor) -> Capsules:
         sums = self.linear(poses.flatten(1)).unflatten(1, (-1, self.d_out))
         return Capsules.from_vectors(cf.squash(sums))
+
+    def mean_votes(self, poses: Tensor) -> Tensor:
+        """Average each parent's votes [B, n_out, d_out], for the vote attack."""
+        return self.linear(poses.flatten(1)).unflatten(1, (-1, self.d_out)) / poses.shape[1]

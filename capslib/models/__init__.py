@@ -1,15 +1,20 @@
 """The networks, one to a file, and the table of their names."""
 
 from capslib.models.base import CapsuleNetwork, Classifier
+from capslib.models.check import check_routing
 from capslib.models.factory import create_model, list_models
+from capslib.models.routings import list_routings, register_routing
 from capslib.models.weights import list_pretrained, load_model, save_model
 
 __all__ = [
     "CapsuleNetwork",
     "Classifier",
+    "check_routing",
     "create_model",
     "list_models",
     "list_pretrained",
+    "list_routings",
     "load_model",
+    "register_routing",
     "save_model",
 ]

@@ -7,10 +7,15 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, interpolate
 
 from capslib import functional as cf
-from capslib.layers import Capsules, Decoder
+from capslib.layers import Capsules, Decoder, penalty
 from capslib.models.inputs import check_labels, check_shape, to_pixels
 
 Shape = tuple[int, int, int]  # channels, height, width
+
+
+def at_least(side: int, shape: Shape) -> tuple[int, int]:
+    """Return the height and width of `shape`, each raised to `side` if it is smaller."""
+    return max(shape[1], side), max(shape[2], side)
 
 
 class Classifier(nn.Module):
@@ -23,6 +28,7 @@ class Classifier(nn.Module):
         self.input_shape, self.num_classes = tuple(input_shape), num_classes
         self.size = size or self.input_shape[1:]  # the height and width that the layers see
         self.classes = [str(label) for label in range(num_classes)]  # `train` fills in the names
+        self.penalty_weight = 0.01  # of any soft orthogonality in the loss
         self.name: str | None = None  # with `options`, what `create_model` was given
         self.options: dict[str, Any] = {}
         self.info: dict[str, Any] = {}  # how it was trained: data, recipe, seed and accuracy
@@ -45,7 +51,7 @@ class Classifier(nn.Module):
         """Return the loss that the model is trained on."""
         logits = self(images)
         check_labels(labels, *logits.shape)
-        return cross_entropy(logits, labels.long())
+        return cross_entropy(logits, labels.long()) + self.penalty_weight * penalty(self)
 
 
 class CapsuleNetwork(Classifier):
@@ -91,7 +97,7 @@ class CapsuleNetwork(Classifier):
         """
         poses, activations, _ = self.encode(self.prepare(images))
         check_labels(labels, *activations.shape)
-        loss = cf.margin_loss(activations, labels)
+        loss = cf.margin_loss(activations, labels) + self.penalty_weight * penalty(self)
         if self.decoder is None:
             return loss
         pictures = self.decoder(poses, labels if self.training else activations.argmax(1))

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -9,22 +10,35 @@ import torch
 from torch import nn
 
 from capslib.models.base import Classifier
+from capslib.models.capsnet import CapsNet
+from capslib.models.cnn import CNN7
+from capslib.models.efficient import EfficientCapsNet
 from capslib.models.orthcaps import OrthCapsD, OrthCapsS
 from capslib.models.resnet import ResNet20
-from capslib.models.rvc import rvc
+from capslib.models.routings import PREFIX, ROUTINGS
+from capslib.models.rvc import RoutedResNet
 from capslib.names import check_name
 
 MODELS: dict[str, Callable[..., Classifier]] = {
     "orthcaps-s": OrthCapsS,
     "orthcaps-d": OrthCapsD,
-    "rvc": rvc,
+    "rvc": partial(RoutedResNet, ROUTINGS["residual"]),
     "resnet20": ResNet20,
+    "capsnet": CapsNet,
+    "efficient-capsnet": EfficientCapsNet,
+    "cnn7": CNN7,
 }
+COUNTS = ("width", "size", "types", "blocks", "iterations")  # options that count something
+
+
+def all_models() -> dict[str, Callable[..., Classifier]]:
+    """Add each routing on RVC's backbone to `MODELS`."""
+    return MODELS | {PREFIX + name: partial(RoutedResNet, r) for name, r in ROUTINGS.items()}
 
 
 def list_models() -> list[str]:
     """Return the names that `create_model` takes."""
-    return list(MODELS)
+    return list(all_models())
 
 
 def create_model(
@@ -38,7 +52,8 @@ def create_model(
 
     The same `seed` gives the same weights, and leaves PyTorch's own random stream untouched.
     """
-    check_name(name, MODELS, "model")
+    hint = "A routing of your own needs register_routing first." if PREFIX in str(name) else ""
+    check_name(name, list_models(), "model", hint)
     if not (isinstance(input_shape, Sequence) and len(input_shape) == 3) or not all(
         isinstance(n, Integral) and n > 0 for n in input_shape
     ):
@@ -51,7 +66,7 @@ def create_model(
     with torch.random.fork_rng(devices=[], enabled=seed is not None):
         if seed is not None:
             torch.default_generator.manual_seed(seed)
-        model = MODELS[name](tuple(map(int, input_shape)), int(num_classes), **options)
+        model = all_models()[name](tuple(map(int, input_shape)), int(num_classes), **options)
     model.name, model.options = name, options
     for module in model.modules():
         if isinstance(module, nn.Conv2d):
@@ -60,14 +75,22 @@ def create_model(
 
 
 def with_defaults(name: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Fill in all of a model's options, so that a saved model does not depend on the defaults."""
-    parameters = list(inspect.signature(MODELS[name]).parameters.values())[2:]
-    defaults = {parameter.name: parameter.default for parameter in parameters}
+    """Check a model's options and fill in the rest, so that its file needs no defaults."""
+    build = all_models()[name]
+    defaults = defaults_of(build, skip=2)
+    if isinstance(build, partial):  # a routed ResNet also takes its routing's options
+        defaults = defaults_of(build.args[0], skip=4) | defaults
     for option, value in options.items():
         check_name(option, defaults, f"{name} option")
-        if isinstance(defaults[option], bool):
-            if value not in (True, False):
-                raise ValueError(f"{option} must be True or False, but is {value!r}.")
-        elif isinstance(defaults[option], int) and not (isinstance(value, Integral) and value > 0):
+        if isinstance(defaults[option], bool) and value not in (True, False):
+            raise ValueError(f"{option} must be True or False, but is {value!r}.")
+        if option in COUNTS and not (isinstance(value, Integral) and value > 0):
             raise ValueError(f"{option} must be a whole number from 1 up, but is {value!r}.")
-    return defaults | options
+    plain = {k: v for k, v in defaults.items() if isinstance(v, int | float | str | None)}
+    return plain | options
+
+
+def defaults_of(build: Callable[..., Any], skip: int) -> dict[str, Any]:
+    """Read the arguments that follow the first `skip`, with their defaults."""
+    parameters = list(inspect.signature(build).parameters.values())[skip:]
+    return {p.name: p.default for p in parameters if p.default is not p.empty}

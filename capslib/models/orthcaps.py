@@ -17,8 +17,7 @@ from capslib.layers import (
     Pruning,
 )
 from capslib.layers.norm import conv_bn_relu
-from capslib.layers.orthogonal import soft_penalty
-from capslib.models.base import CapsuleNetwork, Shape
+from capslib.models.base import CapsuleNetwork, Shape, at_least
 
 DIM = 16  # of the primary, convolutional and class capsules
 FLAT_DIM = 8
@@ -48,8 +47,8 @@ class OrthCapsS(CapsuleNetwork):
         dropout: float = 0.25,
         decoder: bool = False,
     ) -> None:
-        channels, height, width = input_shape
-        super().__init__(input_shape, num_classes, (max(height, 28), max(width, 28)))
+        channels = input_shape[0]
+        super().__init__(input_shape, num_classes, at_least(28, input_shape))
         route = partial(
             OrthogonalAttention,
             types, DIM, "simplified", normaliser, orthogonality, activation, attention,
@@ -75,9 +74,6 @@ class OrthCapsS(CapsuleNetwork):
         u = self.pruned(self.primary(self.stem(x)).poses).poses  # [B, types, H, W, 16]
         v = self.routing(self.layers(u)).poses  # [B, types, H, W, 32]
         return self.output(self.dropout(self.flat(v).poses))
-
-    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
-        return super().loss(images, labels) + self.penalty_weight * soft_penalty(self)
 
 
 class OrthCapsD(CapsuleNetwork):
@@ -129,6 +125,3 @@ class OrthCapsD(CapsuleNetwork):
     def encode(self, x: Tensor) -> Capsules:
         u = self.pruned(self.primary(self.stem(x)).poses).poses  # [B, types, H, W, 16]
         return self.output(self.dropout(self.flat(self.blocks(u)).poses))
-
-    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
-        return super().loss(images, labels) + self.penalty_weight * soft_penalty(self)

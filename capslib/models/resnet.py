@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from capslib.layers import orthogonalize
 from capslib.layers.norm import BatchNorm, conv_bn_relu
 from capslib.models.base import Classifier, Shape
 
@@ -33,14 +34,27 @@ def resnet20_backbone(channels: int, width: int) -> nn.Sequential:
 
 
 class ResNet20(Classifier):
-    """The backbone under one linear layer. Pictures are resized to `size` × `size`."""
+    """The backbone under one linear layer. Pictures are resized to `size` × `size`.
+
+    `orthogonality` applies to each block's first convolution, as in OCNN.
+    """
 
     def __init__(
-        self, input_shape: Shape, num_classes: int, width: int = 32, size: int = 32
+        self,
+        input_shape: Shape,
+        num_classes: int,
+        width: int = 32,
+        size: int = 32,
+        orthogonality: str = "none",
+        penalty_weight: float = 0.01,
     ) -> None:
         super().__init__(input_shape, num_classes, (size, size))
         self.backbone = resnet20_backbone(input_shape[0], width)
         self.head = nn.Linear(4 * width, num_classes)
+        self.penalty_weight = penalty_weight
+        for block in self.backbone:
+            if isinstance(block, ResidualBlock):
+                orthogonalize(block.first[0], orthogonality)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.backbone(self.prepare(images)))

@@ -1,12 +1,12 @@
-"""RVC (Xie and Wan): ResNet-20 under two layers of residual vector routing."""
+"""RVC (Xie and Wan): ResNet-20 under two layers of routing, its own or a rival's."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 from torch import Tensor, nn
 
 from capslib import functional as cf
-from capslib.layers import Capsules, Decoder, ResidualVectorRouting
+from capslib.layers import Capsules, Decoder
 from capslib.models.base import CapsuleNetwork, Shape
 from capslib.models.resnet import resnet20_backbone
 
@@ -25,23 +25,28 @@ class PooledCapsules(nn.Module):
 
 
 class RoutedResNet(CapsuleNetwork):
-    """ResNet-20's features → 16 capsules → 32 → the classes, by any routing (RVC, Fig. 3)."""
+    """ResNet-20's features → 16 capsules → 32 → the classes, by any routing (RVC, Fig. 3).
+
+    `routing_options` go to both routing layers.
+    """
 
     def __init__(
         self,
+        routing: Callable[..., nn.Module],
+        /,
         input_shape: Shape,
         num_classes: int,
-        routing: Callable[[int, int, int, int], nn.Module],
-        width: int,
-        size: int,
-        decoder: bool,
-        reconstruction_weight: float,
+        width: int = 32,
+        size: int = 32,
+        decoder: bool = False,
+        reconstruction_weight: float = 0.005,
+        **routing_options: Any,
     ) -> None:
         super().__init__(input_shape, num_classes, (size, size))
         self.backbone = resnet20_backbone(input_shape[0], width)
         self.primary = PooledCapsules(4 * width)
-        self.hidden = routing(16, DIM, 32, DIM)
-        self.output = routing(32, DIM, num_classes, DIM)
+        self.hidden = routing(16, DIM, 32, DIM, **routing_options)
+        self.output = routing(32, DIM, num_classes, DIM, **routing_options)
         self.decoder = Decoder(num_classes, DIM, input_shape) if decoder else None
         self.reconstruction_weight = reconstruction_weight
 
@@ -53,20 +58,3 @@ class RoutedResNet(CapsuleNetwork):
         primary = self.primary(features)
         hidden = self.hidden(primary.poses, primary.activations)
         return self.output(hidden.poses, hidden.activations)
-
-
-def rvc(
-    input_shape: Shape,
-    num_classes: int,
-    width: int = 32,
-    size: int = 32,
-    temperature: float = 4.0,
-    attention: bool = True,
-    decoder: bool = False,
-    reconstruction_weight: float = 0.005,
-) -> RoutedResNet:
-    """Build RVC. `temperature` is τ of eq. 5, and `attention=False` is the control."""
-    routing = partial(ResidualVectorRouting, temperature=temperature, attention=attention)
-    return RoutedResNet(
-        input_shape, num_classes, routing, width, size, decoder, reconstruction_weight
-    )

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from capslib.datasets import Data
+from capslib.models.routings import routing_source
 from capslib.storage import fingerprint, read_tensors, to_json, write_tensors
 from capslib.training.history import History
 from capslib.training.recipe import Recipe
@@ -23,6 +24,7 @@ def describe_run(model: nn.Module, data: Data, recipe: Recipe, seed: int) -> dic
     run = {
         "model": getattr(model, "name", None) or type(model).__name__,
         **{f"option {key}": value for key, value in getattr(model, "options", {}).items()},
+        "routing source": routing_source(getattr(model, "name", None)),
         "data": fingerprint({"images": data.train.images, "labels": data.train.labels})[:16],
         "seed": seed,
         **settings,

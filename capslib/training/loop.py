@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from capslib.datasets import Data, augment
-from capslib.devices import Device, borrowed, choose_device, keep_freed_memory
+from capslib.devices import Device, borrowed, choose_device
+from capslib.memory import check_batch, keep_freed_memory
 from capslib.models import Classifier, create_model
 from capslib.models.base import as_input
 from capslib.models.inputs import check_labels, check_shape
@@ -63,6 +64,11 @@ def train(
         )  # fmt: skip
     gpus = [device] if device.type == "cuda" else []
     with borrowed(model.eval(), device), torch.random.fork_rng(gpus), torch.enable_grad():
+        check_batch(
+            model,
+            as_input(model, data.train.images[:1], device),
+            min(recipe.batch_size, len(data.train)),
+        )
         run = Run(model, data, recipe, seed, device, folder)
         with Progress(run.history, progress) as display:
             run.finish([display.update, *([callback] if callback else [])])
@@ -172,7 +178,8 @@ class Run:
         images = augment(self.images[rows], recipe.shift, recipe.flip and self.data.mirrorable)
         images = as_input(model, images, labels.device)
         own_loss = getattr(model, "loss", None)
-        loss = own_loss(images, labels) if own_loss else cross_entropy(model(images), labels)
+        with torch.autocast(labels.device.type, torch.bfloat16, recipe.precision == "bfloat16"):
+            loss = own_loss(images, labels) if own_loss else cross_entropy(model(images), labels)
         model.zero_grad()
         loss.backward()
         for optimizer in self.optimizers:

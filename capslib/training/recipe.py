@@ -23,11 +23,13 @@ class Recipe:
     decay: float = 0.1
     shift: int = 1  # pictures move by up to this many pixels
     flip: bool = True  # only where the data set is mirrorable
+    precision: str = "float32"  # "bfloat16" is mixed precision: faster only where hardware has it
     pretraining: "Recipe | None" = None  # first train the backbone as a plain resnet20
 
     def __post_init__(self) -> None:
         check_name(self.optimizer, ("muon", "adamw", "sgd"), "optimizer")
         check_name(self.schedule, ("linear", "cosine", "steps"), "schedule")
+        check_name(self.precision, ("float32", "bfloat16"), "precision")
         for name, least in {"epochs": 1, "batch_size": 1, "shift": 0}.items():
             value = getattr(self, name)
             if not isinstance(value, Integral) or value < least:

@@ -1,0 +1,101 @@
+"""The attentions of RVC and OrthCaps."""
+
+import math
+
+import entmax
+import torch
+from torch import Tensor
+
+from capslib.functional.vectors import length, scale, unit, widen
+
+ALPHAS = {"softmax": 1.0, "entmax": 1.5, "sparsemax": 2.0}
+
+
+def normalise(scores: Tensor, alpha: float = 1.5, dim: int = -1) -> Tensor:
+    """Turn scores into weights that sum to 1 along `dim`, by α-entmax.
+
+    α = 1 is softmax and α = 2 is sparsemax. Above 1, low scores get exactly zero.
+    """
+    if not alpha >= 1:
+        raise ValueError(f"alpha must be at least 1 (softmax), but is {alpha}.")
+    if alpha == 1:
+        return scores.softmax(dim)
+    # entmax takes no half precision, and fails on NaN with an index error.
+    finite = widen(scores).nan_to_num(0, 0, 0)
+    if alpha == 1.5:
+        weights = entmax.entmax15(finite, dim)
+    elif alpha == 2:
+        weights = entmax.sparsemax(finite, dim)
+    else:
+        weights = entmax.entmax_bisect(finite, alpha, dim)
+    return weights.to(scores.dtype) + 0 * scores.detach()  # a NaN that came in goes out
+
+
+def residual_attention(
+    poses: Tensor, key1: Tensor, key2: Tensor, radius: Tensor, temperature: float = 4.0
+) -> Tensor:
+    """Let capsules attend to those that point their way (RVC, eqs. 4 and 5).
+
+    `poses` [B, C, D] have length 1. `key1`, `key2` and `radius` (W_Φ) are [C, C].
+    Returns AT [B, senders, receivers], in which each receiver's column sums to 1.
+    """
+    first, second = unit(key1 @ poses), unit(key2 @ poses)  # [B, C, D]
+    distances = 2 - 2 * first @ second.mT  # squared, between unit vectors
+    return (-distances @ radius / temperature).softmax(1)
+
+
+def residual_output(
+    votes: Tensor, attention: Tensor, length_weight: Tensor, pose_weight: Tensor
+) -> Tensor:
+    """Mix the lengths and the poses of `votes` [B, C, D] by attention (RVC, eqs. 6 to 8)."""
+    evidence = attention.mT @ (length_weight @ length(votes)[..., None].to(votes.dtype))
+    poses = unit(attention.mT @ (pose_weight @ votes))  # [B, C, D]
+    squared = widen(evidence[..., 0]) ** 2
+    return scale(poses, squared / (1 + squared))
+
+
+def simplified_attention(
+    u: Tensor, weight: Tensor, alpha: float = 1.5, attend: bool = True
+) -> tuple[Tensor, Tensor]:
+    """Route capsule types [B, N, ..., d] with one matrix [d, d] (OrthCaps, section 3.3.1).
+
+    Returns s joined with û [B, N, ..., 2d], and the couplings [B, senders, receivers].
+    Without `attend`, each type listens only to itself.
+    """
+    u = u.contiguous()
+    predictions = u @ weight.T  # û
+    maps = u.flatten(2)  # [B, N, size]: a type's whole map is its feature
+    if attend:
+        scores = predictions.flatten(2) @ maps.mT / math.sqrt(maps.shape[2])
+        attention = normalise(scores, alpha)  # [B, receivers, senders]
+    else:
+        attention = identity_couplings(u)
+    return torch.cat([(attention @ maps).view(u.shape), predictions], -1), attention.mT
+
+
+def complete_attention(
+    u: Tensor, qkv: Tensor, merge: Tensor, alpha: float = 1.5, attend: bool = True
+) -> tuple[Tensor, Tensor]:
+    """Route capsule types [B, N, ..., d] by multi-head attention (OrthCaps, eq. 1).
+
+    `qkv` [3, heads, d, d] holds W_Q, W_K and W_V, and `merge` [heads, d, d] joins the heads.
+    Returns s, shaped like `u`, and the couplings [B, heads, senders, receivers].
+
+    Q, K and V are never made. All heads read their scores off one Gram matrix of the input,
+    and their values and the merge fold into one matrix that every position shares.
+    """
+    (batch, n, *_, d), (query, key, value) = u.shape, qkv
+    rows = u.movedim(1, -2).reshape(batch, -1, n * d)  # [B, positions, N·d]
+    if attend:
+        gram = (rows.mT @ rows).view(batch, n, d, n, d)
+        bilinear = query.mT @ key / math.sqrt(rows.shape[1] * d)  # [heads, d, d]
+        attention = normalise(torch.einsum("bjaic,hac->bhji", gram, bilinear), alpha)
+    else:
+        attention = identity_couplings(u)[:, None].expand(-1, len(merge), -1, -1)
+    mixer = torch.einsum("bhji,hea->biaje", attention, merge @ value).reshape(batch, n * d, n * d)
+    return (rows @ mixer).view(u.movedim(1, -2).shape).movedim(-2, 1), attention.mT
+
+
+def identity_couplings(u: Tensor) -> Tensor:
+    """Couple each capsule of `u` [B, N, ...] to itself alone: attention, switched off."""
+    return torch.eye(u.shape[1], dtype=u.dtype, device=u.device).expand(len(u), -1, -1)

@@ -1,0 +1,29 @@
+"""Finds and zeroes capsules that repeat each other."""
+
+import torch
+from torch import Tensor
+
+from capslib.functional.vectors import length, no_autocast, unit, widen
+
+
+def cosines(u: Tensor) -> Tensor:
+    """Compare all pairs of capsules, each flattened to one vector: [B, N, ...] -> [B, N, N]."""
+    directions = unit(widen(u).flatten(2))
+    return (directions @ directions.mT).clamp(-1, 1)
+
+
+def redundancy(u: Tensor) -> Tensor:
+    """Find each capsule's highest cosine with a longer one: [B, N, ...] -> [B, N].
+
+    The longest gets −1. Of two equal lengths, the first counts as the longer.
+    """
+    with torch.no_grad(), no_autocast(u):
+        ranks = length(u.flatten(2)).argsort(dim=1, descending=True, stable=True).argsort(dim=1)
+        longer = ranks[:, None, :] < ranks[:, :, None]  # [B, N, N]: is j longer than i?
+        return torch.where(longer, cosines(u), -1).amax(2)
+
+
+def prune(u: Tensor, threshold: float = 0.7) -> Tensor:
+    """Zero the redundant capsules of `u` [B, N, ...], keeping the order (OrthCaps, Algorithm 1)."""
+    keep = ~(redundancy(u) > threshold)
+    return u * keep.view(keep.shape + (1,) * (u.ndim - 2))

@@ -1,0 +1,35 @@
+"""Inverted dot-product attention routing (Tsai, Srivastava, Goh and Salakhutdinov 2020)."""
+
+from torch import Tensor, nn
+
+from capslib import functional as cf
+from capslib.layers.capsules import Capsules
+from capslib.layers.voting import VoteWeights
+
+
+class InvertedRouting(nn.Module):
+    """Parents compete for each child's attention. `uniform` is the control.
+
+    LayerNorm leaves the lengths no meaning, so one shared linear map reads off the activation.
+    """
+
+    def __init__(
+        self,
+        n_in: int,
+        d_in: int,
+        n_out: int,
+        d_out: int,
+        iterations: int = 2,
+        uniform: bool = False,
+    ) -> None:
+        super().__init__()
+        self.iterations = 1 if uniform else iterations
+        self.votes = VoteWeights(n_in, d_in, n_out, d_out, gain=2.0, matrix_poses=True)
+        self.norm = nn.LayerNorm(d_out)
+        self.readout = nn.Linear(d_out, 1)
+
+    def forward(self, poses: Tensor, activations: Tensor) -> Capsules:
+        parents, couplings = cf.inverted_routing(
+            poses, self.votes(), self.norm.weight, self.norm.bias, self.iterations
+        )
+        return Capsules(parents, self.readout(parents)[..., 0].sigmoid(), couplings)

@@ -1,0 +1,46 @@
+"""The matrices W_ij that turn children into votes."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from capslib import functional as cf
+from capslib.layers.orthogonal import OrthogonalMatrices
+from capslib.memory import check_weights
+
+
+class VoteWeights(nn.Module):
+    """One matrix for each child and parent; call it for all of them [n_in, n_out, d_out, d_in].
+
+    At the start a vote is about `gain` times as long as its child. With `matrix_poses`, square
+    poses of one size are read as matrices, and a vote is the product P_i W_ij.
+    """
+
+    def __init__(
+        self,
+        n_in: int,
+        d_in: int,
+        n_out: int,
+        d_out: int,
+        gain: float,
+        orthogonality: str = "none",
+        matrix_poses: bool = False,
+    ) -> None:
+        super().__init__()
+        check_weights(n_in * n_out * d_in * d_out, "Use smaller pictures, or fewer types.")
+        side = math.isqrt(d_in)
+        self.gain, self.matrix_poses = gain, matrix_poses and side**2 == d_in == d_out
+        rows, columns = (side, side) if self.matrix_poses else (d_out, d_in)
+        self.matrices = OrthogonalMatrices(rows, orthogonality, (n_in, n_out), columns)
+
+    def forward(self) -> Tensor:
+        weight = self.gain * self.matrices()
+        if not self.matrix_poses:
+            return weight
+        eye = torch.eye(weight.shape[2], dtype=weight.dtype, device=weight.device)
+        return torch.kron(eye, weight.mT.contiguous())  # the same W_ij for each row of the pose
+
+    def mean_votes(self, poses: Tensor) -> Tensor:
+        """Average each parent's votes [B, n_out, d_out], as if there were no routing."""
+        return cf.Votes(poses, self()).total() / poses.shape[1]

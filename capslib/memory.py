@@ -1,0 +1,71 @@
+"""Refuses work that cannot fit in memory before it starts, and tunes the allocator."""
+
+import ctypes
+import platform
+from pathlib import Path
+
+import psutil
+import torch
+from torch import Tensor, nn
+
+BYTES_PER_WEIGHT = 20  # float32: itself, its gradient, AdamW's two moments, the last good copy
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_limit(device: torch.device | None = None) -> int:
+    """Return the bytes that a GPU has, or else that this computer or its container has."""
+    if device is not None and device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    texts = [path.read_text().strip() for path in map(Path, CONTAINER_LIMITS) if path.is_file()]
+    return min([psutil.virtual_memory().total, *(int(text) for text in texts if text.isdigit())])
+
+
+def require(needed: int, limit: int, work: str, advice: str) -> None:
+    if needed > limit:
+        raise MemoryError(
+            f"{work} would need about {needed / 1e9:,.1f} GB of memory, "
+            f"and there is {limit / 1e9:,.1f} GB. {advice}"
+        )
+
+
+def check_weights(count: int, advice: str) -> None:
+    """Refuse a layer of `count` weights if training it would fit neither here nor on a GPU."""
+    needed, limit = count * BYTES_PER_WEIGHT, memory_limit()
+    if needed > limit > count * 4 and torch.cuda.is_available():
+        limit = max(limit, memory_limit(torch.device("cuda")))
+    require(needed, limit, f"Training a layer of {count:,} weights", advice)
+
+
+def check_batch(model: nn.Module, image: Tensor, batch_size: int) -> None:
+    """Refuse a batch that cannot fit, judging by what autograd keeps for 2 and for 3 pictures."""
+    two, three = (kept_bytes(model, image.expand(n, -1, -1, -1)) for n in (2, 3))
+    per_picture, limit = max(three - two, 1), memory_limit(image.device)
+    weights = BYTES_PER_WEIGHT * sum(parameter.numel() for parameter in model.parameters())
+    fitting = (limit - weights) // (2 * per_picture)  # half is left for the backward pass
+    advice = f"Pass batch_size={fitting}, or use" if fitting > 0 else "Use"
+    needed, work = weights + batch_size * per_picture, f"Training on batches of {batch_size}"
+    require(needed, limit, work, f"{advice} smaller pictures or a smaller model.")
+
+
+def kept_bytes(model: nn.Module, images: Tensor) -> int:
+    """Add up the tensors that a forward pass keeps for the backward pass."""
+    kept = {}
+
+    def keep(tensor: Tensor) -> None:
+        storage = tensor.untyped_storage()
+        kept[storage.data_ptr()] = storage  # held, so that no other tensor takes its address
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda _: torch.empty(0)):
+        model(images.contiguous())
+    return sum(storage.nbytes() for storage in kept.values())
+
+
+def keep_freed_memory() -> None:
+    """Ask glibc to reuse large freed blocks.
+
+    By default it returns them to the system, and each step pays for the page faults again.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)  # the most that glibc takes

@@ -1,0 +1,54 @@
+"""CapsNet (Sabour, Frosst and Hinton 2017)."""
+
+from torch import Tensor, nn
+
+from capslib import functional as cf
+from capslib.layers import Capsules, Decoder, DynamicRouting, Pruning
+from capslib.layers.capsules import to_capsules
+from capslib.models.base import CapsuleNetwork, Shape, at_least
+
+
+class ConvPrimaryCapsules(nn.Module):
+    """A 9×9 convolution of stride 2, cut into capsules [B, types, H, W, 8] and squashed."""
+
+    def __init__(self, width: int, types: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(width, types * 8, 9, stride=2)
+        nn.init.kaiming_normal_(self.conv.weight)  # from the usual start, squash leaves next to 0
+
+    def forward(self, features: Tensor) -> Capsules:
+        return Capsules.from_vectors(cf.squash(to_capsules(self.conv(features), 8)))
+
+
+class CapsNet(CapsuleNetwork):
+    """Convolution → primary capsules → dynamic routing. Pictures below 28 pixels are enlarged."""
+
+    def __init__(
+        self,
+        input_shape: Shape,
+        num_classes: int,
+        width: int = 256,
+        types: int = 32,
+        iterations: int = 3,
+        normaliser: str | float = "softmax",
+        orthogonality: str = "none",
+        uniform: bool = False,
+        prune: bool = False,
+        threshold: float = 0.7,
+        decoder: bool = True,
+        reconstruction_weight: float = 0.0005,
+    ) -> None:
+        super().__init__(input_shape, num_classes, at_least(28, input_shape))
+        children = types * ((self.size[0] - 15) // 2) * ((self.size[1] - 15) // 2)  # 28 → 6
+        self.stem = nn.Sequential(nn.Conv2d(input_shape[0], width, 9), nn.ReLU(inplace=True))
+        self.primary = ConvPrimaryCapsules(width, types)
+        self.pruned = Pruning(threshold, prune)
+        self.output = DynamicRouting(
+            children, 8, num_classes, 16, iterations, normaliser, orthogonality, uniform
+        )
+        self.decoder = Decoder(num_classes, 16, input_shape) if decoder else None
+        self.reconstruction_weight = reconstruction_weight
+
+    def encode(self, x: Tensor) -> Capsules:
+        poses, lengths, _ = self.pruned(self.primary(self.stem(x)).poses)
+        return self.output(poses.flatten(1, 3), lengths.flatten(1))

@@ -1,0 +1,71 @@
+"""The table of routings that go on RVC's backbone, as `resnet20-<name>`."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Callable
+from functools import partial
+
+from torch import nn
+
+from capslib import layers
+
+Routing = Callable[..., nn.Module]  # takes n_in, d_in, n_out, d_out, and then its own options
+
+BUILT_IN: dict[str, Routing] = {
+    "dynamic": layers.DynamicRouting,
+    "dynamic-entmax": partial(layers.DynamicRouting, normaliser="entmax"),
+    "dynamic-orthogonal": partial(layers.DynamicRouting, orthogonality="householder"),
+    "em": layers.EMRouting,
+    "self": layers.SelfRouting,
+    "idpa": layers.InvertedRouting,
+    "residual": layers.ResidualVectorRouting,
+    "simplified": partial(layers.OrthogonalRouting, form="simplified"),
+    "complete": partial(layers.OrthogonalRouting, form="complete"),
+}
+ROUTINGS = dict(BUILT_IN)
+PREFIX = "resnet20-"
+
+
+def list_routings() -> list[str]:
+    """Return the names of our routings, and of those that were registered."""
+    return list(ROUTINGS)
+
+
+def register_routing(name: str, routing: Routing) -> None:
+    """Make `resnet20-<name>` a model. Registering your name again replaces your routing."""
+    if not isinstance(name, str) or not re.fullmatch(r"[\w.-]+", name):
+        raise ValueError(f"A routing's name takes letters, digits, '-', '_' and '.', not {name!r}.")
+    if name in BUILT_IN:
+        raise ValueError(f"{name!r} is one of capslib's own routings. Choose another name.")
+    if isinstance(routing, nn.Module) or not callable(routing):
+        raise TypeError(f"Pass the class itself, as in register_routing({name!r}, MyRouting).")
+    try:
+        inspect.signature(routing).bind(16, 16, 32, 16)
+    except TypeError as error:
+        raise TypeError(
+            f"A routing is built as MyRouting(n_in, d_in, n_out, d_out), and any further argument "
+            f"needs a default. For this one: {error}."
+        ) from error
+    ROUTINGS[name] = routing
+
+
+def routing_source(model_name: str | None) -> str | None:
+    """Hash a registered routing's own methods, so that a run notices when they were edited."""
+    name = (model_name or "").removeprefix(PREFIX)
+    if name == model_name or name in BUILT_IN or name not in ROUTINGS:
+        return None
+    routing = getattr(ROUTINGS[name], "func", ROUTINGS[name])  # sees through a partial
+    classes = [c for c in getattr(routing, "__mro__", ()) if c not in nn.Module.__mro__]
+    members = [inspect.unwrap(member) for c in classes for member in vars(c).values()] or [routing]
+    texts = [source_of(member) for member in members if inspect.isfunction(member)]
+    return hashlib.sha256("".join(texts).encode()).hexdigest()[:16]
+
+
+def source_of(function: Callable[..., object]) -> str:
+    try:
+        return inspect.getsource(function)
+    except OSError:  # typed at a plain Python prompt
+        code = function.__code__
+        constants = [value for value in code.co_consts if not inspect.iscode(value)]
+        return repr((code.co_code, code.co_names, constants))

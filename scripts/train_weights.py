@@ -1,0 +1,46 @@
+"""Trains the shipped weights: python scripts/train_weights.py RUNS_FOLDER [NAME ...].
+
+Each run resumes. The weights after the last epoch are stored in float16, and only then is the
+test set looked at.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import capslib
+from capslib import Recipe
+from capslib.models.weights import SHIPPED
+
+BACKBONE = Recipe(epochs=4, learning_rate=5e-3)
+
+# shipped name: the model, its options and its recipe
+PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
+    "orthcaps-s/fashion-mnist": (
+        "orthcaps-s",
+        {"primary_relu": True},
+        Recipe(epochs=14, batch_size=128),
+    ),
+    "orthcaps-d/fashion-mnist": ("orthcaps-d", {"routing": "simplified"}, Recipe(epochs=2)),
+}
+
+
+def ship(name: str, runs: Path) -> None:
+    """Train one model, and write its weights file."""
+    model_name, options, recipe = PLANS[name]
+    data = capslib.load_dataset(name.split("/")[1])
+    model = capslib.create_model(model_name, data.input_shape, len(data.classes), 0, **options)
+    run_dir = runs / name.replace("/", "-")
+    history = capslib.train(model, data, recipe=recipe, run_dir=run_dir)
+
+    capslib.save_model(model, run_dir / "rounded.safetensors", half=True)
+    rounded = capslib.load_model(run_dir / "rounded.safetensors")
+    accuracy = capslib.evaluate(rounded, data.test).accuracy
+    rounded.info |= {"accuracy": accuracy, "accuracy_split": "test"}
+    capslib.save_model(rounded, SHIPPED / f"{name}.safetensors", half=True)
+    print(f"{name}: validation {history.val_accuracy[-1]:.2%}, test {accuracy:.2%}")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or PLANS:
+        ship(name, Path(sys.argv[1]))
