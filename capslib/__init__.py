@@ -1,16 +1,21 @@
 """capslib: the models, training and measurements under a course on capsule networks."""
 
-from capslib import functional
+from capslib import analysis, functional
 from capslib.analysis import trace
 from capslib.datasets import Data, Split, list_datasets, load_dataset
-from capslib.layers import Capsules
+from capslib.experiments import compare
+from capslib.layers import Capsules, orthogonalize
 from capslib.models import (
     CapsuleNetwork,
     Classifier,
+    check_routing,
     create_model,
     list_models,
     list_pretrained,
+    list_routings,
     load_model,
+    register_routing,
+    remove_types,
     save_model,
 )
 from capslib.training import History, Recipe, evaluate, get_recipe, train
@@ -25,6 +30,9 @@ __all__ = [
     "History",
     "Recipe",
     "Split",
+    "analysis",
+    "check_routing",
+    "compare",
     "create_model",
     "evaluate",
     "functional",
@@ -32,8 +40,12 @@ __all__ = [
     "list_datasets",
     "list_models",
     "list_pretrained",
+    "list_routings",
     "load_dataset",
     "load_model",
+    "orthogonalize",
+    "register_routing",
+    "remove_types",
     "save_model",
     "trace",
     "train",

@@ -69,5 +69,10 @@ def show_image(axes: Axes, image: Tensor, **options: Any) -> None:
     pixels = image.detach().cpu() / (1 if image.is_floating_point() else 255)
     pixels = pixels.permute(1, 2, 0) if len(pixels) == 3 else pixels.mean(0)
     axes.imshow(
-        pixels.float().clamp(0, 1), "gray", vmin=0, vmax=1, interpolation="nearest", **options
+        pixels.float().clamp(0, 1).numpy(),
+        "gray",
+        vmin=0,
+        vmax=1,
+        interpolation="nearest",
+        **options,
     )

@@ -12,7 +12,8 @@ import capslib
 from capslib import Recipe
 from capslib.models.weights import SHIPPED
 
-BACKBONE = Recipe(epochs=4, learning_rate=5e-3)
+BACKBONE = Recipe(epochs=8, batch_size=128, learning_rate=5e-3, shift=2, precision="bfloat16")
+NARROW = {"width": 32, "types": 8, "reconstruction_weight": 0.005}
 
 # shipped name: the model, its options and its recipe
 PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
@@ -22,15 +23,27 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
         Recipe(epochs=14, batch_size=128),
     ),
     "orthcaps-d/fashion-mnist": ("orthcaps-d", {"routing": "simplified"}, Recipe(epochs=2)),
+    "orthcaps-d/fashion-mnist-unconstrained": (
+        "orthcaps-d",
+        {"routing": "simplified", "orthogonality": "none"},
+        Recipe(epochs=2),
+    ),
+    "resnet20/fashion-mnist": ("resnet20", {}, BACKBONE),
+    "capsnet/fashion-mnist": (
+        "capsnet",
+        NARROW,
+        Recipe(epochs=8, batch_size=128, learning_rate=3e-3, shift=0, flip=False),
+    ),
 }
+SHARED_RUNS = {"resnet20/fashion-mnist": "rvc-fashion-mnist/pretraining"}  # trained only once
 
 
 def ship(name: str, runs: Path) -> None:
     """Train one model, and write its weights file."""
     model_name, options, recipe = PLANS[name]
-    data = capslib.load_dataset(name.split("/")[1])
+    data = capslib.load_dataset(name.split("/")[1].removesuffix("-unconstrained"))
     model = capslib.create_model(model_name, data.input_shape, len(data.classes), 0, **options)
-    run_dir = runs / name.replace("/", "-")
+    run_dir = runs / SHARED_RUNS.get(name, name.replace("/", "-"))
     history = capslib.train(model, data, recipe=recipe, run_dir=run_dir)
 
     capslib.save_model(model, run_dir / "rounded.safetensors", half=True)

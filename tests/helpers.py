@@ -10,6 +10,10 @@ SMALL = {
     "orthcaps-d": {"blocks": 2},
     "rvc": {"width": 4},
     "resnet20": {"width": 4},
+    "capsnet": {"width": 8, "types": 2},
+    "efficient-capsnet": {},
+    "cnn7": {},
+    **{f"resnet20-{routing}": {"width": 4} for routing in capslib.list_routings()},
 }
 
 

@@ -88,6 +88,16 @@ def complete_attention(u, qkv, merge, alpha):
     return torch.cat(heads, -1) @ torch.cat(list(merge), 1).T
 
 
+def dynamic_routing(u, w, iterations, alpha=1):
+    children, parents = range(w.shape[0]), range(w.shape[1])
+    logits = [[torch.zeros((), dtype=u.dtype) for _ in parents] for _ in children]
+    for _ in range(iterations):
+        c = [entmax(torch.stack(row), alpha) for row in logits]
+        v = [squash(sum(c[i][j] * w[i, j] @ u[i] for i in children)) for j in parents]
+        logits = [[logits[i][j] + w[i, j] @ u[i] @ v[j] for j in parents] for i in children]
+    return torch.stack(v)
+
+
 def capsule_relu(s, gain, bias, squared, eps):
     """OrthCaps, eq. 4, on a batch [B, types, D] in training mode."""
     out = []

@@ -100,7 +100,7 @@ def test_simplified_attention(alpha, shape):
 
 
 @pytest.mark.parametrize("alpha", [1, 1.5])
-@pytest.mark.parametrize("shape", [(2, 4, 3), (2, 4, 2, 5, 3)])
+@pytest.mark.parametrize("shape", [(2, 4, 3), (2, 4, 3, 1, 3), (2, 4, 2, 5, 3)])
 def test_complete_attention(alpha, shape):
     assert_same_function(
         lambda u, qkv, merge: cf.complete_attention(u, qkv, merge, alpha)[0],

@@ -31,6 +31,10 @@ def test_sizes_are_the_papers():
     assert count(colour("orthcaps-d", routing="simplified")) == pytest.approx(164_000, rel=0.1)
     assert count(colour("rvc").backbone) == 1_072_672
     assert count(colour("resnet20", width=16)) == 269_722
+    assert count(capslib.create_model("capsnet")) == 8_215_568
+    assert count(capslib.create_model("capsnet", decoder=False)) == 6_804_224
+    assert count(capslib.create_model("efficient-capsnet")) == 161_824
+    assert count(capslib.create_model("cnn7")) == pytest.approx(4.6e6, rel=0.01)
     matrices = [m() for m in colour("orthcaps-d").modules() if isinstance(m, OrthogonalMatrices)]
     assert [tuple(m.shape) for m in matrices] == [(3, 16, 16, 16)] * 21
     assert len(colour("orthcaps-s").layers) == 2
@@ -62,9 +66,12 @@ def test_scores_depend_on_the_picture_alone(name, tiny):
 
 @every_model
 def test_every_parameter_gets_a_gradient(name, tiny):
-    model = small(name)
+    """Self-routing scores classes without their poses, so there the decoder must ask for them."""
+    model = small(name, **({"decoder": True} if name == "resnet20-self" else {}))
     model.loss(tiny.train.images[:8], tiny.train.labels[:8]).backward()
-    assert [n for n, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
+    dead = [n for n, p in model.named_parameters() if p.grad is None or not p.grad.any()]
+    # The inverted routing ignores its children's activations, so the hidden layer's go unread.
+    assert dead == ["hidden.readout.weight", "hidden.readout.bias"] * (name == "resnet20-idpa")
 
 
 @every_model
@@ -87,6 +94,9 @@ def test_autocast(name, tiny):
     ("name", "options"),
     [
         ("rvc", {}),
+        ("capsnet", {}),
+        ("efficient-capsnet", {}),
+        *((f"resnet20-{routing}", {"size": 8}) for routing in capslib.list_routings()),
         ("orthcaps-s", {"layers": 2}),
         ("orthcaps-d", {}),
         ("orthcaps-d", {"routing": "simplified"}),

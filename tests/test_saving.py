@@ -110,3 +110,9 @@ def test_files_of_version_1_open(tmp_path):
     assert history.step == 2 and same_weights(resumed, model)
     assert capslib.train(resumed, data, 2, batch_size=4, run_dir=tmp_path / "run").step == 4
     assert load_tracks(STORED / "tracks-v1.safetensors")["mine"].steps == [0, 2]
+
+    shutil.copytree(STORED / "compare-v1", tmp_path / "compare")
+    variants = {"mine": {"model": "resnet20", "width": 1, "size": 8}}
+    table = capslib.compare(variants, data, 1, 1, batch_size=4, run_dir=tmp_path / "compare")
+    (result,) = (tmp_path / "compare").glob("*/result.json")  # no second run was started
+    assert table.seconds["mine"] == json.loads(result.read_text())["seconds"]

@@ -1,7 +1,18 @@
-"""Data sets in memory, and their augmentation."""
+"""Data sets in memory, their augmentation, and new views of them."""
 
 from capslib.datasets.augment import augment
 from capslib.datasets.data import Data, Split, hold_out
 from capslib.datasets.load import list_datasets, load_dataset
+from capslib.datasets.views import affine, affnist, rotated
 
-__all__ = ["Data", "Split", "augment", "hold_out", "list_datasets", "load_dataset"]
+__all__ = [
+    "Data",
+    "Split",
+    "affine",
+    "affnist",
+    "augment",
+    "hold_out",
+    "list_datasets",
+    "load_dataset",
+    "rotated",
+]

@@ -81,19 +81,35 @@ def complete_attention(
     `qkv` [3, heads, d, d] holds W_Q, W_K and W_V, and `merge` [heads, d, d] joins the heads.
     Returns s, shaped like `u`, and the couplings [B, heads, senders, receivers].
 
-    Q, K and V are never made. All heads read their scores off one Gram matrix of the input,
-    and their values and the merge fold into one matrix that every position shares.
+    Q, K and V are never made: W_Qᵀ W_K is one matrix a head, and so is the merge times W_V.
     """
-    (batch, n, *_, d), (query, key, value) = u.shape, qkv
-    rows = u.movedim(1, -2).reshape(batch, -1, n * d)  # [B, positions, N·d]
+    maps, (query, key, value) = u.reshape(*u.shape[:2], -1, u.shape[-1]), qkv  # [B, N, P, d]
     if attend:
-        gram = (rows.mT @ rows).view(batch, n, d, n, d)
-        bilinear = query.mT @ key / math.sqrt(rows.shape[1] * d)  # [heads, d, d]
-        attention = normalise(torch.einsum("bjaic,hac->bhji", gram, bilinear), alpha)
+        bilinear = query.mT @ key / math.sqrt(maps.shape[2:].numel())  # [heads, d, d]
+        attention = normalise(head_scores(maps, bilinear), alpha)  # [B, heads, receivers, senders]
     else:
         attention = identity_couplings(u)[:, None].expand(-1, len(merge), -1, -1)
-    mixer = torch.einsum("bhji,hea->biaje", attention, merge @ value).reshape(batch, n * d, n * d)
-    return (rows @ mixer).view(u.movedim(1, -2).shape).movedim(-2, 1), attention.mT
+    return head_outputs(maps, attention, merge @ value).reshape(u.shape), attention.mT
+
+
+def head_scores(maps: Tensor, bilinear: Tensor) -> Tensor:
+    """Score every pair of types for every head. Large maps share one Gram matrix for that."""
+    batch, n, positions, d = maps.shape
+    if positions <= d:
+        queries = torch.einsum("bjpa,hac->bjphc", maps, bilinear)
+        return torch.einsum("bjphc,bipc->bhji", queries, maps)
+    rows = maps.transpose(1, 2).flatten(2)  # [B, P, N·d]
+    return torch.einsum("bjaic,hac->bhji", (rows.mT @ rows).view(batch, n, d, n, d), bilinear)
+
+
+def head_outputs(maps: Tensor, attention: Tensor, values: Tensor) -> Tensor:
+    """Sum the heads' outputs. On large maps they fold into one matrix that all positions share."""
+    batch, n, positions, d = maps.shape
+    if positions <= d:
+        mixed = torch.einsum("bhji,bipa->bjhpa", attention, maps)
+        return torch.einsum("bjhpa,hea->bjpe", mixed, values)
+    mixer = torch.einsum("bhji,hea->biaje", attention, values).reshape(batch, n * d, n * d)
+    return (maps.transpose(1, 2).flatten(2) @ mixer).unflatten(2, (n, d)).transpose(1, 2)
 
 
 def identity_couplings(u: Tensor) -> Tensor:

@@ -24,7 +24,8 @@ class DynamicRouting(nn.Module):
     ) -> None:
         super().__init__()
         self.iterations, self.alpha = 1 if uniform else iterations, alpha_of(normaliser)
-        gain = 2 * n_out / n_in**0.5  # a first sum is then about twice as long as a child
+        # A first sum is then about as long as a child. Twice that saturates squash, and stalls.
+        gain = n_out / n_in**0.5
         self.votes = VoteWeights(n_in, d_in, n_out, d_out, gain, orthogonality)
 
     def forward(self, poses: Tensor, activations: Tensor) -> Capsules:

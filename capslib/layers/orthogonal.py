@@ -79,6 +79,8 @@ def orthogonalize(layer: nn.Module, kind: str = "householder") -> nn.Module:
     check_name(kind, (*ORTHOGONALITIES, "ocnn"), "orthogonality")
     if not isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
         raise TypeError(f"orthogonalize takes a Linear or a Conv, not a {type(layer).__name__}.")
+    if parametrize.is_parametrized(layer, "weight"):
+        raise ValueError("This layer's weight already has a parametrization.")
     plain_2d = isinstance(layer, nn.Conv2d) and layer.groups == 1 and set(layer.dilation) == {1}
     if kind == "ocnn" and not (plain_2d or isinstance(layer, nn.Linear)):
         raise ValueError("The OCNN penalty takes a Linear, or a Conv2d with no groups or dilation.")

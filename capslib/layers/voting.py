@@ -17,6 +17,8 @@ class VoteWeights(nn.Module):
     poses of one size are read as matrices, and a vote is the product P_i W_ij.
     """
 
+    gain: Tensor
+
     def __init__(
         self,
         n_in: int,
@@ -30,7 +32,8 @@ class VoteWeights(nn.Module):
         super().__init__()
         check_weights(n_in * n_out * d_in * d_out, "Use smaller pictures, or fewer types.")
         side = math.isqrt(d_in)
-        self.gain, self.matrix_poses = gain, matrix_poses and side**2 == d_in == d_out
+        self.register_buffer("gain", torch.tensor(gain))  # saved: it outlasts a change of n_in
+        self.matrix_poses = matrix_poses and side**2 == d_in == d_out
         rows, columns = (side, side) if self.matrix_poses else (d_out, d_in)
         self.matrices = OrthogonalMatrices(rows, orthogonality, (n_in, n_out), columns)
 

@@ -4,6 +4,7 @@ from capslib.models.base import CapsuleNetwork, Classifier
 from capslib.models.check import check_routing
 from capslib.models.factory import create_model, list_models
 from capslib.models.routings import list_routings, register_routing
+from capslib.models.shrink import remove_types
 from capslib.models.weights import list_pretrained, load_model, save_model
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "list_routings",
     "load_model",
     "register_routing",
+    "remove_types",
     "save_model",
 ]

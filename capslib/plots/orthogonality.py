@@ -28,7 +28,7 @@ def orthogonality_curves(tracks: dict[str, OrthogonalityTrack], step: int) -> Fi
         residual = cf.gram_residual(track.at(step))
         axes = figure.add_axes((0.08 + index * width, 0.07, 0.88 * width, 0.34))
         gram = residual + torch.eye(len(residual))
-        shown = axes.imshow(gram, "RdBu_r", vmin=-1.5, vmax=1.5, interpolation="nearest")
+        shown = axes.imshow(gram.numpy(), "RdBu_r", vmin=-1.5, vmax=1.5, interpolation="nearest")
         axes.set_title(f"{name}\n‖WᵀW − I‖ = {residual.norm():.2g}", y=1)
         axes.set(xticks=[], yticks=[], xlabel="column of W", ylabel="" if index else "column of W")
     bar = figure.add_axes((0.89, 0.08, 0.02, 0.32))

@@ -35,7 +35,7 @@ def class_capsules(image: Tensor, capsules: Tensor, classes: Sequence[str]) -> F
     left.set_axis_off()
     poses = capsules.detach().cpu()
     lengths, limit = poses.norm(dim=1), float(poses.abs().max())
-    shown = middle.imshow(poses, "RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+    shown = middle.imshow(poses.numpy(), "RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     figure.colorbar(shown, ax=middle, label="value")
     middle.set(xlabel="dimension", title="one vector for each class")
     middle.set_xticks(range(0, poses.shape[1], 3))

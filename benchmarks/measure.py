@@ -1,0 +1,72 @@
+"""Times rival pieces of work in turn, and finds their peak memory."""
+
+import platform
+import time
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from statistics import median
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.profiler import ProfilerActivity, profile
+
+from capslib.devices import choose_device
+
+Work = Callable[[], object]
+
+DEVICE = choose_device()
+
+
+def race(*rivals: Work, seconds: float = 4) -> list[float]:
+    """Return each rival's median time. They take turns, so that all meet the same disturbances."""
+    rounds: list[list[float]] = []
+    while len(rounds) < 4 or sum(map(sum, rounds[1:])) < seconds:
+        rounds.append([timed(work) for work in rivals])
+    return [median(times) for times in zip(*rounds[1:], strict=True)]  # the first round warms up
+
+
+def timed(work: Work) -> float:
+    started = time.perf_counter()
+    work()
+    torch.zeros(1, device=DEVICE).item()  # waits for the device
+    return time.perf_counter() - started
+
+
+def peak_bytes(work: Work) -> int:
+    """Return the most memory that `work` holds in tensors at one time, beyond its inputs."""
+    if DEVICE.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        work()
+        return torch.cuda.max_memory_allocated() - before
+    profiler: Any = profile(activities=[ProfilerActivity.CPU], profile_memory=True)
+    with profiler:
+        work()
+    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
+    return max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
+
+
+def forward_backward(function: Callable[..., Any], inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Return the outputs, and the inputs' gradients under a fixed probe. Couplings get none."""
+    outputs = function(*inputs)
+    outputs = [outputs] if isinstance(outputs, Tensor) else list(outputs[:-1])
+    probes = [torch.arange(out.numel(), device=out.device).cos().view(out.shape) for out in outputs]
+    return [*(out.detach() for out in outputs), *torch.autograd.grad(outputs, inputs, probes)]
+
+
+def disagreement(ours: list[Tensor], theirs: list[Tensor]) -> float:
+    """Return the largest relative error among outputs and gradients."""
+    return max(float((a - b).norm() / b.norm()) for a, b in zip(ours, theirs, strict=True))
+
+
+def heading(*columns: str) -> None:
+    """Say where this runs, and start a Markdown table."""
+    where = torch.cuda.get_device_name() if DEVICE.type == "cuda" else platform.machine()
+    print(f"\nPyTorch {torch.__version__}, {where}, {torch.get_num_threads()} threads\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

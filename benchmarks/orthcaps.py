@@ -1,0 +1,41 @@
+"""Householder against the chain, and OrthCaps-D's two routings: python -m benchmarks.orthcaps."""
+
+from functools import partial
+
+import torch
+
+import capslib
+from benchmarks import textbook
+from benchmarks.measure import DEVICE, disagreement, forward_backward, heading, race, row
+from capslib import functional as cf
+from capslib.memory import keep_freed_memory
+from capslib.training.loop import Run
+
+
+def householder() -> None:
+    heading("Matrices of 16×16", "ms", "Speed-up", "Largest error")
+    for count in (1, 48, 256, 1008):  # 48 make one complete routing, and 1008 all of OrthCaps-D's
+        inputs = [torch.randn(count, 16, 16, device=DEVICE, requires_grad=True)]
+        theirs, ours = (partial(forward_backward, m.householder, inputs) for m in (textbook, cf))
+        error, (slow, fast) = disagreement(ours(), theirs()), race(theirs, ours, seconds=1)
+        if not error < 1e-4:
+            raise AssertionError(f"householder differs from the chain by {error:.0e}.")
+        row(count, f"{slow * 1e3:.2f} → {fast * 1e3:.2f}", f"{slow / fast:.1f}×", f"{error:.0e}")
+
+
+def deep_step() -> None:
+    data, steps = capslib.load_dataset("fashion-mnist-sample"), []
+    for routing in ("simplified", "complete"):
+        model = capslib.create_model("orthcaps-d", seed=0, routing=routing).to(DEVICE)
+        run = Run(model, data, capslib.Recipe(), 0, DEVICE, None)
+        steps.append(partial(run.step, run.shuffle(0)[0], 0))
+    simplified, complete = race(*steps, seconds=8)
+    heading("A step of 64 pictures, simplified", "Complete", "Ratio")
+    row(f"{simplified * 1e3:,.0f} ms", f"{complete * 1e3:,.0f} ms", f"{complete / simplified:.1f}×")
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    keep_freed_memory()
+    householder()
+    deep_step()

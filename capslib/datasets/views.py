@@ -1,0 +1,108 @@
+"""Shows pictures from new viewpoints: turned, or under the affine maps of affNIST."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
+
+from capslib.datasets.data import Data, Split
+
+Pictures = TypeVar("Pictures", Split, Data)
+Amount = float | Tensor  # one for all pictures, or one for each
+
+
+def affine(
+    images: Tensor,
+    rotation: Amount = 0,
+    shear: Amount = 0,
+    scale_x: Amount = 1,
+    scale_y: Amount = 1,
+    shift_x: Amount = 0,
+    shift_y: Amount = 0,
+    size: tuple[int, int] | None = None,
+) -> Tensor:
+    """Turn `images` [B, C, H, W] about their centre, then shear, scale and shift them.
+
+    `rotation` is in degrees, anticlockwise. Shifts are in pixels, to the right and down. The
+    result has the same dtype, on a black canvas of `size` (height, width).
+    """
+    if images.ndim != 4:
+        raise ValueError(f"affine takes images [B, C, H, W], but got {list(images.shape)}.")
+    amounts = (rotation, shear, scale_x, scale_y, shift_x, shift_y)
+    each = torch.stack([torch.as_tensor(a).float().cpu().expand(len(images)) for a in amounts], 1)
+    if not each.isfinite().all() or (each[:, 2:4] == 0).any():
+        raise ValueError("An affine map takes finite amounts, and no scale of 0.")
+    (height, width), size = images.shape[2:], size or (images.shape[2], images.shape[3])
+    inverse = linear_part(*each.T[:4]).inverse()  # sampling asks where each new pixel came from
+    theta = torch.cat([inverse * torch.tensor(size[::-1]) / 2, -inverse @ each[:, 4:, None]], 2)
+    theta = (theta * 2 / torch.tensor([[width], [height]])).to(images.device)
+    grid = affine_grid(theta, [len(images), 1, *size], align_corners=False)
+    moved = grid_sample(images.float(), grid, align_corners=False)
+    return (moved if images.is_floating_point() else moved.round()).to(images.dtype)
+
+
+def linear_part(rotation: Tensor, shear: Tensor, scale_x: Tensor, scale_y: Tensor) -> Tensor:
+    """Return scale · shear · turn [B, 2, 2], which acts on (x, y) with y pointing down."""
+    cos, sin = rotation.deg2rad().cos(), rotation.deg2rad().sin()
+    top = torch.stack([cos - shear * sin, sin + shear * cos], 1) * scale_x[:, None]
+    return torch.stack([top, torch.stack([-sin, cos], 1) * scale_y[:, None]], 1)
+
+
+def rotated(pictures: Pictures, degrees: float | tuple[float, float], seed: int = 0) -> Pictures:
+    """Turn each picture by `degrees`, or by a random angle in that range, kept in `meta`."""
+    low, high = degrees if isinstance(degrees, tuple | list) else (degrees, degrees)
+    random = torch.Generator().manual_seed(seed)
+
+    def turn(split: Split) -> Split:
+        angles = low + (high - low) * torch.rand(len(split), generator=random)
+        return mapped(split, {"rotation": angles})
+
+    return each_split(pictures, turn, f"rotated {low:g} to {high:g}")
+
+
+def affnist(pictures: Pictures, seed: int = 0, distort: bool = True) -> Pictures:
+    """Place each picture at random on a larger canvas: 40×40 for 28×28. `meta` keeps the maps.
+
+    With `distort`, also turn it by up to 20°, shear it by up to 0.2, and scale each axis by 0.8
+    to 1.2. Train on `distort=False`, and test on both. Shifts keep the picture's frame on the
+    canvas where it fits, and leave it in the middle where it does not.
+    """
+    random = torch.Generator().manual_seed(seed)
+
+    def place(split: Split) -> Split:
+        spread = 2 * torch.rand(6, len(split), generator=random) - 1
+        turn, shear, wider, taller = (
+            spread[:4] * torch.tensor([[20], [0.2], [0.2], [0.2]]) * distort
+        )
+        maps = {"rotation": turn, "shear": shear, "scale_x": 1 + wider, "scale_y": 1 + taller}
+        height, width = split.images.shape[2:]
+        size = (height + 2 * round(height * 3 / 14), width + 2 * round(width * 3 / 14))
+        extent = linear_part(*maps.values()).abs() @ torch.tensor([width, height]).float()
+        room = ((torch.tensor(size[::-1]) - extent) / 2).clamp(min=0).floor().T  # [2, N]
+        shift_x, shift_y = (spread[4:] * (room + 0.499)).round()  # whole pixels do not blur
+        return mapped(split, maps | {"shift_x": shift_x, "shift_y": shift_y}, size)
+
+    return each_split(pictures, place, "affine" if distort else "placed")
+
+
+def mapped(split: Split, maps: dict[str, Tensor], size: tuple[int, int] | None = None) -> Split:
+    """Apply one map a picture, a thousand pictures at a time."""
+    if not len(split):
+        return split
+    parts = [
+        affine(split.images[rows], size=size, **{name: a[rows] for name, a in maps.items()})
+        for rows in torch.arange(len(split)).split(1000)
+    ]
+    return Split(torch.cat(parts), split.labels, split.meta | maps)
+
+
+def each_split(pictures: Pictures, change: Callable[[Split], Split], note: str) -> Pictures:
+    if isinstance(pictures, Split):
+        return change(pictures)
+    if not isinstance(pictures, Data):
+        raise TypeError("Pass a data set or one of its splits. For a tensor of images, use affine.")
+    train, val, test = map(change, (pictures.train, pictures.val, pictures.test))
+    return replace(pictures, name=f"{pictures.name}, {note}", train=train, val=val, test=test)

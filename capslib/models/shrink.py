@@ -1,0 +1,31 @@
+"""Pruning for real: a smaller model without some capsule types."""
+
+from collections.abc import Iterable
+
+from capslib.devices import device_of
+from capslib.models.base import Classifier
+from capslib.models.factory import create_model
+
+
+def remove_types(model: Classifier, types: Iterable[int]) -> Classifier:
+    """Copy `model` without the primary capsule `types`, and without every weight that served them.
+
+    A short training afterwards wins back most of what is lost.
+    """
+    if "types" not in getattr(model, "options", {}) or model.name is None:
+        raise ValueError("Only a model with the option `types` has capsule types to remove.")
+    total, gone = model.options["types"], {int(number) for number in types}
+    if not gone < set(range(total)):
+        raise ValueError(f"The types run from 0 to {total - 1}, and one must stay: {sorted(gone)}.")
+    kept = [number for number in range(total) if number not in gone]
+    options = model.options | {"types": len(kept)}
+    small = create_model(model.name, model.input_shape, model.num_classes, seed=0, **options)
+    weights = model.state_dict()
+    for name, target in small.state_dict().items():
+        for axis, size in enumerate(target.shape):
+            if weights[name].shape[axis] != size:  # such an axis is always laid out type by type
+                by_type = weights[name].movedim(axis, 0).unflatten(0, (total, -1))
+                weights[name] = by_type[kept].flatten(0, 1).movedim(0, axis)
+    small.load_state_dict(weights)
+    small.classes, small.info = list(model.classes), {"data": model.info.get("data")}
+    return small.to(device_of(model)).train(model.training)
