@@ -28,7 +28,7 @@ def refresh(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for path in map(Path, sys.argv[1:] or sorted(NOTEBOOKS.glob("*.ipynb"))):
+    for path in [Path(name) for name in sys.argv[1:]] or sorted(NOTEBOOKS.glob("*.ipynb")):
         started = time.perf_counter()
         refresh(path)
         print(f"{path.name}: {time.perf_counter() - started:.0f} s")

@@ -5,6 +5,7 @@ test set looked at.
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from capslib import Recipe
 from capslib.models.weights import SHIPPED
 
 BACKBONE = Recipe(epochs=8, batch_size=128, learning_rate=5e-3, shift=2, precision="bfloat16")
+CAPSULES = replace(BACKBONE, learning_rate=4e-3, shift=0, flip=False)  # still pictures draw sharper
+DRAWING = {"decoder": True, "reconstruction_weight": 0.01}
 NARROW = {"width": 32, "types": 8, "reconstruction_weight": 0.005}
 
 # shipped name: the model, its options and its recipe
@@ -29,6 +32,16 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
         Recipe(epochs=2),
     ),
     "resnet20/fashion-mnist": ("resnet20", {}, BACKBONE),
+    "rvc/fashion-mnist": (
+        "rvc",
+        DRAWING,
+        replace(CAPSULES, epochs=3, pretraining=BACKBONE),
+    ),
+    "rvc/mnist": (
+        "rvc",
+        DRAWING,
+        replace(CAPSULES, epochs=2, pretraining=replace(BACKBONE, epochs=2)),
+    ),
     "capsnet/fashion-mnist": (
         "capsnet",
         NARROW,

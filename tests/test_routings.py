@@ -21,7 +21,7 @@ every_routing = pytest.mark.parametrize("name", BUILT_IN)
 
 
 @pytest.mark.parametrize("alpha", [1, 1.5])
-@pytest.mark.parametrize("iterations", [1, 2, 3])
+@pytest.mark.parametrize("iterations", [1, 2, 3, 6])
 def test_dynamic_routing_equals_a_plain_loop(iterations, alpha):
     u, weight = doubles(2, 7, 4), doubles(7, 3, 5, 4)
     assert_same_function(

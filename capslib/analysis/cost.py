@@ -58,7 +58,8 @@ def images_per_second(
     device: Device = None,
 ) -> float:
     """Time forward passes for about a second, after one to warm up, and take their median."""
-    device, times = choose_device(device), []
+    device = choose_device(device)
+    times: list[float] = []
     images = blank(model, input_shape, batch_size).to(device)
     keep_freed_memory()
     with borrowed(model, device), torch.no_grad():

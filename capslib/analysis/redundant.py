@@ -1,13 +1,15 @@
 """Finds the capsule types that pruning masks most often, for `remove_types`."""
 
+from typing import Any
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from capslib import functional as cf
 from capslib.analysis.trace import trace
 
 
-def redundant_types(model: nn.Module, images: Tensor, count: int) -> list[int]:
+def redundant_types(model: Any, images: Tensor, count: int) -> list[int]:
     """Choose `count` types of the layer "primary", the most redundant first.
 
     They are chosen one at a time among those left, so that of two twins only one goes. Where
@@ -16,7 +18,7 @@ def redundant_types(model: nn.Module, images: Tensor, count: int) -> list[int]:
     if "types" not in getattr(model, "options", {}):
         raise ValueError("Only a model with the option `types` has capsule types to remove.")
     poses = torch.cat([trace(model, batch)["primary"].poses for batch in images.split(128)])
-    left, threshold = list(range(poses.shape[1])), model.get_submodule("pruned").threshold
+    left, threshold = list(range(poses.shape[1])), model.pruned.threshold
     if not 0 <= count < len(left):
         raise ValueError(f"count must run from 0 to {len(left) - 1}, but is {count}.")
     chosen = []

@@ -100,9 +100,9 @@ def mapped(split: Split, maps: dict[str, Tensor], size: tuple[int, int] | None =
 
 
 def each_split(pictures: Pictures, change: Callable[[Split], Split], note: str) -> Pictures:
+    if not isinstance(pictures, Split | Data):
+        raise TypeError("Pass a data set or one of its splits. For a tensor of images, use affine.")
     if isinstance(pictures, Split):
         return change(pictures)
-    if not isinstance(pictures, Data):
-        raise TypeError("Pass a data set or one of its splits. For a tensor of images, use affine.")
     train, val, test = map(change, (pictures.train, pictures.val, pictures.test))
     return replace(pictures, name=f"{pictures.name}, {note}", train=train, val=val, test=test)

@@ -50,7 +50,7 @@ def gradients(u: Tensor, weight: Tensor, c: Tensor, pq: Tensor, by: str) -> tupl
         torch.addcmul(pq[0], pq[1], votes, value=2, out=votes)  # the votes make room for p + 2qV
         by_votes = votes.mul_(c[i, :, None]).flatten(1, 2)
         torch.bmm(weight[i].flatten(1, 2).mT, by_votes, out=by_u[i])
-        torch.bmm(by_votes, u[i].mT, out=by_weight[i].flatten(1, 2))
+        by_weight[i].flatten(1, 2).copy_((u[i] @ by_votes.mT).mT)
     return by_u, by_weight, by_last
 
 

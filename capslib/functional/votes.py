@@ -6,11 +6,11 @@ Routing asks the votes two questions, and each is a matrix product once it is re
     the agreement      a_ij = (W_ij u_i) · v_j = u_i · (W_ijᵀ v_j)
 
 Both are derivatives of the one number Σ_ij c_ij v_j · W_ij u_i, by v and by c. So each is the
-other's gradient, and they share their gradients by u and W. We write those out: autograd would
-keep every intermediate, while ours are made a few children at a time and stay in the cache.
+other's gradient, and both have the same gradient by a vote: c_ij v_j. On the way back, each
+question only hands in its pair (c, v). `Ledger` adds the pairs up, and visits u and W once.
 
-Inside this file the batch is the last axis, so that elementwise work runs along memory:
-u [I, Din, B], W [I, Din, J, Dout], c [I, J, B], v [J, Dout, B].
+All work goes a few children at a time, to stay in the cache. Inside this file the batch is the
+last axis, so that elementwise work runs along memory: u [I, Din, B], c [I, J, B], v [J, Dout, B].
 """
 
 from collections.abc import Iterator
@@ -27,24 +27,27 @@ class Votes:
     """The votes of `u` [B, I, Din] under `weight` [I, J, Dout, Din], in at least float32."""
 
     def __init__(self, u: Tensor, weight: Tensor) -> None:
-        self.u = batch_last(u, weight)
-        self.weight = widen(weight).permute(0, 3, 1, 2).contiguous()
+        self.u, self.weight = batch_last(u, weight), widen(weight)
+        self.stacked = self.weight.detach().permute(0, 3, 1, 2).contiguous()  # [I, Din, J, Dout]
+        self.slots: list[Tensor] = []
 
     def total(self) -> Tensor:
         """Sum each parent's votes with weight 1: [B, J, Dout]."""
-        with no_autocast(self.u):
-            sums = self.weight.flatten(2).flatten(0, 1).T @ self.u.flatten(0, 1)
-        return sums.T.unflatten(1, self.weight.shape[2:])
+        return self.ask(Total).permute(2, 0, 1)
 
     def weighted_sum(self, couplings: Tensor) -> Tensor:
         """Sum each parent's votes under `couplings` [I, J, B]: [B, J, Dout]."""
-        with no_autocast(self.u):
-            return WeightedSum.apply(self.u, self.weight, couplings).permute(2, 0, 1)
+        return self.ask(WeightedSum, couplings).permute(2, 0, 1)
 
     def agreement(self, parents: Tensor) -> Tensor:
         """Multiply each vote with its parent in `parents` [B, J, Dout]: [I, J, B]."""
+        return self.ask(Agreement, parents.permute(1, 2, 0).contiguous())
+
+    def ask(self, question: Any, *arguments: Tensor) -> Tensor:
+        """Put a question, and give it two slots of the ledger for its pair."""
+        c_slot, v_slot, *self.slots = self.slots or Ledger.apply(self.u, self.weight)
         with no_autocast(self.u):
-            return Agreement.apply(self.u, self.weight, parents.permute(1, 2, 0).contiguous())
+            return question.apply(c_slot, v_slot, self.u.detach(), self.stacked, *arguments)
 
 
 def batch_last(u: Tensor, weight: Tensor) -> Tensor:
@@ -69,71 +72,92 @@ def tiles(u: Tensor, per_child: int) -> Iterator[tuple[slice, Tensor]]:
         yield slice(first, first + size), scratch[: children - first]
 
 
-def by_parent(weight: Tensor) -> Tensor:
-    """View a tile of weights as one tall matrix a parent: [J, tile·Din, Dout]."""
-    return weight.flatten(0, 1).transpose(0, 1)
+def by_parent(stacked: Tensor) -> Tensor:
+    """View a tile of weights [tile, Din, J, Dout] as one matrix a parent: [J, tile·Din, Dout]."""
+    return stacked.flatten(0, 1).transpose(0, 1)
 
 
-def couple(u: Tensor, c: Tensor, scratch: Tensor) -> Tensor:
-    """Stack c_ij u_i for each parent: [J, tile·Din, B]."""
-    out = scratch.view(c.shape[1], *u.shape)
-    return torch.mul(c.transpose(0, 1)[:, :, None], u, out=out).flatten(1, 2)
+def weighted_sum(u: Tensor, stacked: Tensor, c: Tensor) -> Tensor:
+    sums = u.new_zeros(*stacked.shape[2:], u.shape[2])
+    for i, scratch in tiles(u, len(sums) * u.shape[1]):
+        coupled = scratch.view(len(sums), *u[i].shape)  # c_ij u_i: [J, tile, Din, B]
+        torch.mul(c[i].transpose(0, 1)[:, :, None], u[i], out=coupled)
+        sums += by_parent(stacked[i]).mT @ coupled.flatten(1, 2)
+    return sums
 
 
-def pull_back(u: Tensor, weight: Tensor, v: Tensor, scratch: Tensor) -> Tensor:
-    """Work out W_ijᵀ v_j, the parent as each child sees it: [J, tile, Din, B]."""
-    out = scratch.view(len(v), *u.shape)
-    torch.bmm(by_parent(weight), v, out=out.flatten(1, 2))
-    return out
-
-
-def gradients(u: Tensor, weight: Tensor, c: Tensor, v: Tensor, by: str) -> tuple[Tensor, ...]:
-    """Differentiate Σ c_ij v_j · W_ij u_i by u, by W, and `by` either "c" or "v"."""
-    by_u, by_weight = torch.empty_like(u), torch.empty_like(weight)
-    by_last = c.new_empty(c.shape) if by == "c" else torch.zeros_like(v)
+def agreement(u: Tensor, stacked: Tensor, v: Tensor) -> Tensor:
+    agreements = u.new_empty(len(u), len(v), u.shape[2])
     for i, scratch in tiles(u, len(v) * u.shape[1]):
-        stacked = couple(u[i], c[i], scratch)
-        by_parent(by_weight[i]).copy_(stacked @ v.mT)
-        if by == "v":
-            by_last.baddbmm_(by_parent(weight[i]).mT, stacked)
-        seen = pull_back(u[i], weight[i], v, scratch)
-        if by == "c":
-            by_last[i] = (seen * u[i]).sum(2).transpose(0, 1)
-        torch.sum(seen.mul_(c[i].transpose(0, 1)[:, :, None]), 0, out=by_u[i])
-    return by_u, by_weight, by_last
+        seen = scratch.view(len(v), *u[i].shape)  # W_ijᵀ v_j: [J, tile, Din, B]
+        torch.bmm(by_parent(stacked[i]), v, out=seen.flatten(1, 2))
+        torch.sum(seen.mul_(u[i]), 2, out=agreements[i].transpose(0, 1))
+    return agreements
 
 
 class WeightedSum(torch.autograd.Function):
-    """s_j = Σ_i c_ij W_ij u_i."""
-
     @staticmethod
-    def forward(ctx: Any, u: Tensor, weight: Tensor, c: Tensor) -> Tensor:
-        ctx.save_for_backward(u, weight, c)
-        sums = u.new_zeros(*weight.shape[2:], u.shape[2])
-        for i, scratch in tiles(u, len(sums) * u.shape[1]):
-            sums += by_parent(weight[i]).mT @ couple(u[i], c[i], scratch)
-        return sums
+    def forward(ctx: Any, _c: Tensor, _v: Tensor, u: Tensor, stacked: Tensor, c: Tensor) -> Tensor:
+        ctx.save_for_backward(u, stacked, c)
+        return weighted_sum(u, stacked, c)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        u, weight, c = ctx.saved_tensors
-        return gradients(u, weight, c, gradient.contiguous(), by="c")
+    def backward(ctx: Any, v: Tensor) -> tuple[Tensor | None, ...]:
+        (u, stacked, c), v = ctx.saved_tensors, v.contiguous()
+        return c, v, None, None, agreement(u, stacked, v)
 
 
 class Agreement(torch.autograd.Function):
-    """a_ij = u_i · W_ijᵀ v_j."""
-
     @staticmethod
-    def forward(ctx: Any, u: Tensor, weight: Tensor, v: Tensor) -> Tensor:
-        ctx.save_for_backward(u, weight, v)
-        agreements = u.new_empty(len(u), len(v), u.shape[2])
-        for i, scratch in tiles(u, len(v) * u.shape[1]):
-            agreements[i] = pull_back(u[i], weight[i], v, scratch).mul_(u[i]).sum(2).transpose(0, 1)
-        return agreements
+    def forward(ctx: Any, _c: Tensor, _v: Tensor, u: Tensor, stacked: Tensor, v: Tensor) -> Tensor:
+        ctx.save_for_backward(u, stacked, v)
+        return agreement(u, stacked, v)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        u, weight, v = ctx.saved_tensors
-        return gradients(u, weight, gradient.contiguous(), v, by="v")
+    def backward(ctx: Any, c: Tensor) -> tuple[Tensor | None, ...]:
+        (u, stacked, v), c = ctx.saved_tensors, c.contiguous()
+        return c, v, None, None, weighted_sum(u, stacked, c)
+
+
+class Total(torch.autograd.Function):
+    """The weighted sum with every c_ij = 1, which is a single matrix product."""
+
+    @staticmethod
+    def forward(ctx: Any, _c: Tensor, _v: Tensor, u: Tensor, stacked: Tensor) -> Tensor:
+        sums = stacked.flatten(2).flatten(0, 1).T @ u.flatten(0, 1)
+        return sums.unflatten(0, stacked.shape[2:])
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, v: Tensor) -> tuple[Tensor | None, ...]:
+        return None, v.contiguous(), None, None
+
+
+class Ledger(torch.autograd.Function):
+    """Puts out empty slots for eight questions. Their pairs come back as the slots' gradients."""
+
+    @staticmethod
+    def forward(ctx: Any, u: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
+        ctx.save_for_backward(u, weight)
+        ctx.set_materialize_grads(False)  # an unused slot comes back as None
+        shapes = [weight.shape[:2], weight.shape[1:3]] * 8
+        return tuple(u.new_zeros(()).expand(*shape, u.shape[2]) for shape in shapes)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *slots: Tensor) -> tuple[Tensor, Tensor]:
+        (u, weight), pairs = ctx.saved_tensors, list(zip(slots[::2], slots[1::2], strict=True))
+        totals = sum((v for c, v in pairs if c is None and v is not None), u.new_zeros(()))
+        by_u, by_weight = torch.empty_like(u), weight.new_empty(weight.shape)
+        for i, scratch in tiles(u, weight.shape[1] * weight.shape[2]):
+            by_votes = scratch.unflatten(1, weight.shape[1:3])  # [tile, J, Dout, B]
+            so_far = totals
+            for c, v in pairs:
+                if c is not None:
+                    so_far = torch.addcmul(so_far, c[i, :, None], v, out=by_votes)
+            by_votes.copy_(so_far)  # does nothing, unless there were only totals
+            torch.bmm(weight[i].flatten(1, 2).mT, scratch, out=by_u[i])
+            by_weight[i].flatten(1, 2).copy_((u[i] @ scratch.mT).mT)  # faster than scratch @ uᵀ
+        return by_u, by_weight

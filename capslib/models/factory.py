@@ -84,7 +84,7 @@ def with_defaults(name: str, options: dict[str, Any]) -> dict[str, Any]:
         check_name(option, defaults, f"{name} option")
         if isinstance(defaults[option], bool) and value not in (True, False):
             raise ValueError(f"{option} must be True or False, but is {value!r}.")
-        if option in COUNTS and not (isinstance(value, Integral) and value > 0):
+        if option in COUNTS and not (isinstance(value, Integral) and int(value) > 0):
             raise ValueError(f"{option} must be a whole number from 1 up, but is {value!r}.")
     plain = {k: v for k, v in defaults.items() if isinstance(v, int | float | str | None)}
     return plain | options

@@ -41,7 +41,9 @@ def class_capsules(image: Tensor, capsules: Tensor, classes: Sequence[str]) -> F
     middle.set_xticks(range(0, poses.shape[1], 3))
     middle.set_yticks(range(len(classes)), classes)
     right.barh(
-        range(len(classes)), lengths, color=[BLUE if n == lengths.max() else GREY for n in lengths]
+        range(len(classes)),
+        lengths.tolist(),
+        color=[BLUE if n == lengths.max() else GREY for n in lengths],
     )
     right.set(xlabel="length", xlim=(0, 1), ylim=middle.get_ylim(), yticks=[], title="its length")
     return figure
