@@ -18,6 +18,7 @@ from torch import Tensor
 PALETTE = sns.color_palette("colorblind")
 BLUE, ORANGE, GREEN, RED = PALETTE[:4]
 GREY = PALETTE[7]
+LINES = ("-", "--", "-.", ":")  # so that colour is never the only cue
 
 STYLE: Any = {
     **sns.axes_style("ticks"),
@@ -25,6 +26,7 @@ STYLE: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # fixed, since finding a free place for a title is slow
     "figure.autolayout": False,  # automatic layout would double the time of a redraw
     "figure.constrained_layout.use": False,
     "figure.dpi": 100,
@@ -54,6 +56,17 @@ def styled(plot: Callable[P, Figure]) -> Callable[P, Figure]:
             return plot(*args, **kwargs)
 
     return styled_plot
+
+
+def panels(*widths: float, height: float = 2.4, gap: float = 0.7) -> tuple[Figure, list[Axes]]:
+    """Lay axes out in a row, in inches, each with `gap` to its left for its labels."""
+    total, tall = sum(widths) + gap * len(widths) + 0.2, height + 1.05
+    figure, left, row = Picture((total, tall)), gap, []
+    for width in widths:
+        row.append(figure.add_axes((left / total, 0.55 / tall, width / total, height / tall)))
+        row[-1].locator_params(nbins=4)  # each tick costs a millisecond or two
+        left += width + gap
+    return figure, row
 
 
 def to_png(figure: Figure) -> bytes:

@@ -2,30 +2,40 @@
 
 from capslib.analysis.attacks import bim, fgsm, pgd, vote_attack
 from capslib.analysis.cost import cost, count_flops, count_parameters, images_per_second
+from capslib.analysis.depth import flow
 from capslib.analysis.orthogonality import OrthogonalityTrack, weight_matrix
 from capslib.analysis.perturbation import perturb
-from capslib.analysis.redundant import redundant_types
+from capslib.analysis.redundant import accuracy_by_threshold, redundant_types
 from capslib.analysis.robustness import robustness
 from capslib.analysis.simba import simba
 from capslib.analysis.similarity import Similarity, share_above
-from capslib.analysis.trace import trace
+from capslib.analysis.toy import route_votes, toy_votes
+from capslib.analysis.trace import trace, trace_inputs
+from capslib.analysis.turning import accuracy_by_angle, turning
 
 __all__ = [
     "OrthogonalityTrack",
     "Similarity",
+    "accuracy_by_angle",
+    "accuracy_by_threshold",
     "bim",
     "cost",
     "count_flops",
     "count_parameters",
     "fgsm",
+    "flow",
     "images_per_second",
     "perturb",
     "pgd",
     "redundant_types",
     "robustness",
+    "route_votes",
     "share_above",
     "simba",
+    "toy_votes",
     "trace",
+    "trace_inputs",
+    "turning",
     "vote_attack",
     "weight_matrix",
 ]

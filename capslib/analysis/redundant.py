@@ -1,5 +1,7 @@
-"""Finds the capsule types that pruning masks most often, for `remove_types`."""
+"""Which capsule types pruning masks most often, and what masking costs."""
 
+import copy
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -7,6 +9,9 @@ from torch import Tensor
 
 from capslib import functional as cf
 from capslib.analysis.trace import trace
+from capslib.datasets import Split
+from capslib.layers import Pruning
+from capslib.training import evaluate
 
 
 def redundant_types(model: Any, images: Tensor, count: int) -> list[int]:
@@ -27,3 +32,14 @@ def redundant_types(model: Any, images: Tensor, count: int) -> list[int]:
         masked = (redundancy > threshold).sum(0) + redundancy.mean(0) / 4
         chosen.append(left.pop(int(masked.argmax())))
     return chosen
+
+
+def accuracy_by_threshold(model: Any, split: Split, thresholds: Iterable[float]) -> Tensor:
+    """Measure the accuracy of a copy of `model` that prunes at each θ, with no new training."""
+    if not isinstance(getattr(model, "pruned", None), Pruning):
+        raise ValueError("This model has no pruning layer. OrthCaps and CapsNet have one.")
+    twin, accuracies = copy.deepcopy(model), []
+    for threshold in thresholds:
+        twin.pruned = Pruning(float(threshold))
+        accuracies.append(evaluate(twin, split).accuracy)
+    return torch.tensor(accuracies)

@@ -1,6 +1,7 @@
 """Records the capsules inside any model."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,13 +17,25 @@ def trace(model: nn.Module, images: Tensor) -> dict[str, Capsules]:
     A capsule layer is any submodule that returns `Capsules`. One that runs again is numbered:
     "name#2". The results are on the device of `images`, and carry no gradients.
     """
-    layers: dict[str, Capsules] = {}
+    return {
+        name: Capsules._make(None if t is None else t.to(images.device) for t in output)
+        for name, (_, output) in record_calls(model, images).items()
+    }
+
+
+def trace_inputs(model: nn.Module, images: Tensor) -> dict[str, Tensor]:
+    """Return what went into each of the layers that `trace` lists: its first argument."""
+    calls = record_calls(model, images).items()
+    return {name: inputs[0].to(images.device) for name, (inputs, _) in calls if inputs}
+
+
+def record_calls(model: nn.Module, images: Tensor) -> dict[str, tuple[Any, Capsules]]:
+    calls: dict[str, tuple[Any, Capsules]] = {}
 
     def record(name: str, module: nn.Module, inputs: object, output: object) -> None:
         if isinstance(output, Capsules):
-            runs = sum(key.split("#")[0] == name for key in layers)
-            tensors = (None if t is None else t.to(images.device) for t in output)
-            layers[f"{name}#{runs + 1}" if runs else name] = Capsules._make(tensors)
+            runs = sum(key.split("#")[0] == name for key in calls)
+            calls[f"{name}#{runs + 1}" if runs else name] = inputs, output
 
     hooks = [m.register_forward_hook(partial(record, n)) for n, m in model.named_modules() if n]
     try:
@@ -31,4 +44,4 @@ def trace(model: nn.Module, images: Tensor) -> dict[str, Capsules]:
     finally:
         for hook in hooks:
             hook.remove()
-    return layers
+    return calls

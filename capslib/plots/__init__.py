@@ -1,15 +1,45 @@
 """Numbers in, a matplotlib Figure out."""
 
+from capslib.plots.charts import bars, heatmap, histogram, lines
+from capslib.plots.inside import (
+    attention_map,
+    flow_by_depth,
+    layer_view,
+    margin_costs,
+    percent_lines,
+    routed_picture,
+    sparse_couplings,
+)
 from capslib.plots.orthogonality import orthogonality_curves
 from capslib.plots.pictures import class_capsules, gallery, perturbation_grid
-from capslib.plots.similarity import similarity_histogram
+from capslib.plots.plane import mirrored, rival_parents, squashed, votes_and_parents
+from capslib.plots.similarity import pruning_tradeoff, similarity_histogram
+from capslib.plots.stress import attacked, turned
 from capslib.training.curves import training_curves
 
 __all__ = [
+    "attacked",
+    "attention_map",
+    "bars",
     "class_capsules",
+    "flow_by_depth",
     "gallery",
+    "heatmap",
+    "histogram",
+    "layer_view",
+    "lines",
+    "margin_costs",
+    "mirrored",
     "orthogonality_curves",
+    "percent_lines",
     "perturbation_grid",
+    "pruning_tradeoff",
+    "rival_parents",
+    "routed_picture",
     "similarity_histogram",
+    "sparse_couplings",
+    "squashed",
     "training_curves",
+    "turned",
+    "votes_and_parents",
 ]

@@ -6,7 +6,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from capslib import functional as cf
 from capslib.analysis import OrthogonalityTrack
-from capslib.drawing import Picture, styled
+from capslib.drawing import LINES, Picture, styled
 
 
 @styled
@@ -15,7 +15,7 @@ def orthogonality_curves(tracks: dict[str, OrthogonalityTrack], step: int) -> Fi
     figure = Picture((7.5, 5.4))
     curves = figure.add_axes((0.11, 0.6, 0.7, 0.37))
     for index, (name, track) in enumerate(tracks.items()):
-        line = ("-", "--", "-.")[index % 3] if len(track.steps) > 1 else "o"
+        line = LINES[index % 4] if len(track.steps) > 1 else "o"
         curves.plot(track.steps, track.errors.clamp(min=1e-8), line, label=f" {name}")
     curves.axvline(step, color="black", linewidth=1)
     curves.set(xlabel="training step", ylabel="‖WᵀW − I‖", yscale="log")
@@ -29,7 +29,7 @@ def orthogonality_curves(tracks: dict[str, OrthogonalityTrack], step: int) -> Fi
         axes = figure.add_axes((0.08 + index * width, 0.07, 0.88 * width, 0.34))
         gram = residual + torch.eye(len(residual))
         shown = axes.imshow(gram.numpy(), "RdBu_r", vmin=-1.5, vmax=1.5, interpolation="nearest")
-        axes.set_title(f"{name}\n‖WᵀW − I‖ = {residual.norm():.2g}", y=1)
+        axes.set_title(f"{name}\n‖WᵀW − I‖ = {residual.norm():.2g}")
         axes.set(xticks=[], yticks=[], xlabel="column of W", ylabel="" if index else "column of W")
     bar = figure.add_axes((0.89, 0.08, 0.02, 0.32))
     figure.colorbar(shown, bar, label="entry of WᵀW", ticks=(-1, 0, 1))

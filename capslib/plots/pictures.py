@@ -59,7 +59,7 @@ def perturbation_grid(image: Tensor, result: Perturbations, class_name: str) -> 
     ):
         small = figure.add_axes((0.02, bottom, 0.2, 0.2))
         show_image(small, picture)
-        small.set_title(title, y=1)
+        small.set_title(title)
         small.set_axis_off()
     dims, columns = result.pictures.shape[:2]
     sheet = result.pictures.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)  # [C, D·H, columns·W]

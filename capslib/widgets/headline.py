@@ -8,10 +8,18 @@ from ipywidgets import Dropdown, FloatSlider, IntSlider
 from matplotlib.figure import Figure
 
 from capslib import plots
-from capslib.analysis import OrthogonalityTrack, Similarity, perturb, trace
+from capslib.analysis import OrthogonalityTrack, Similarity, perturb
 from capslib.experiments import load_tracks
 from capslib.widgets.explorer import Explorer
-from capslib.widgets.inputs import Model, Pictures, as_images, as_model
+from capslib.widgets.inputs import (
+    Model,
+    Pictures,
+    as_images,
+    as_model,
+    capsule_layers,
+    classes_of,
+    picture_slider,
+)
 
 MOST_PICTURES = 128
 MOST_COSINES = 3_000_000  # a wide layer uses fewer pictures, so that its slider stays quick
@@ -24,12 +32,12 @@ def perturbation(model: Model = "rvc/fashion-mnist", pictures: Pictures = None) 
 
     def draw(picture: int, reach: float) -> Figure:
         result = perturb(network, images[picture], reach)
-        name = network.classes[result.label] if hasattr(network, "classes") else str(result.label)
+        name = classes_of(network, result.label + 1)[result.label]
         return plots.perturbation_grid(images[picture], result, name)
 
     return Explorer(
         draw,
-        picture=IntSlider(0, min=0, max=len(images) - 1, description="picture"),
+        picture=picture_slider(images),
         reach=FloatSlider(0.25, min=0.05, max=1, step=0.05, description="range ±"),
     )
 
@@ -37,9 +45,7 @@ def perturbation(model: Model = "rvc/fashion-mnist", pictures: Pictures = None) 
 def similarity(model: Model = "orthcaps-s/fashion-mnist", pictures: Pictures = None) -> Explorer:
     """See how alike the capsules of a layer are, and what pruning at θ would leave of them."""
     network = as_model(model)
-    layers = trace(network, as_images(pictures, network)[:MOST_PICTURES])
-    if not layers:
-        raise ValueError("This model has no capsule layers: no submodule returns capslib.Capsules.")
+    layers = capsule_layers(network, as_images(pictures, network)[:MOST_PICTURES])
 
     @cache
     def pairs(layer: str) -> Similarity:

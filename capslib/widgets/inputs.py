@@ -1,32 +1,65 @@
 """Turns what a reader hands a widget into a model and pictures."""
 
 import os
+from typing import Any
 
+from ipywidgets import IntSlider
 from torch import Tensor, nn
 
+from capslib.analysis import trace
 from capslib.datasets import Split, load_dataset
+from capslib.layers import Capsules
 from capslib.models import load_model
 
 Model = nn.Module | str | os.PathLike[str]
 Pictures = Split | Tensor | None
 
 
-def as_model(model: Model) -> nn.Module:
+def as_model(model: Model) -> Any:
     """Take a model as it is, or load it by its shipped name or its path."""
     return model if isinstance(model, nn.Module) else load_model(model)
 
 
-def as_images(pictures: Pictures, model: nn.Module) -> Tensor:
-    """Take a split or a tensor. With neither, use the bundled sample of the model's data."""
-    if pictures is None:
+def as_split(split: Split | None, model: nn.Module) -> Split:
+    """Take a split, or else the validation pictures of the bundled sample of the model's data."""
+    if split is None:
         trained_on = getattr(model, "info", {}).get("data") or "fashion-mnist"
         sample = trained_on.removesuffix("-sample")
         if sample not in ("fashion-mnist", "mnist"):
             raise ValueError(f"This model was trained on {trained_on}: pass its pictures too.")
-        pictures = load_dataset(f"{sample}-sample").val
-    images = pictures.images if isinstance(pictures, Split) else pictures
-    if not isinstance(images, Tensor) or images.ndim != 4 or not len(images):
+        return load_dataset(f"{sample}-sample").val
+    if not isinstance(split, Split) or not len(split):
+        raise ValueError("This widget needs pictures with labels: pass a split, such as data.val.")
+    return split
+
+
+def as_images(pictures: Pictures, model: nn.Module) -> Tensor:
+    """Take a tensor, or whatever `as_split` takes."""
+    if pictures is None or isinstance(pictures, Split):
+        return as_split(pictures, model).images
+    if not isinstance(pictures, Tensor) or pictures.ndim != 4 or not len(pictures):
         raise ValueError(
             "Pass the pictures as a split, such as data.val, or a tensor [N, C, H, W]."
         )
-    return images
+    return pictures
+
+
+def capsule_layers(model: nn.Module, images: Tensor) -> dict[str, Capsules]:
+    """Trace `images` onto the CPU, and refuse a model that has nothing to show."""
+    layers = trace(model, images.cpu())
+    if not layers:
+        raise ValueError("This model has no capsule layers: no submodule returns capslib.Capsules.")
+    return layers
+
+
+def one_of(capsules: Capsules, picture: int) -> Capsules:
+    """Pick one picture out of a batch."""
+    return Capsules._make(None if part is None else part[picture] for part in capsules)
+
+
+def classes_of(model: nn.Module, count: int) -> list[str]:
+    return getattr(model, "classes", None) or [str(label) for label in range(count)]
+
+
+def picture_slider(images: Tensor) -> IntSlider:
+    return IntSlider(0, min=0, max=len(images) - 1, description="picture")

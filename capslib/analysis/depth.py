@@ -1,0 +1,36 @@
+"""How the signal and the gradient fare on their way through a deep capsule network."""
+
+import copy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from capslib import functional as cf
+from capslib.layers import OrthogonalAttention
+from capslib.models import Classifier
+
+
+class Flow(NamedTuple):
+    """One number for each attention layer, in order."""
+
+    lengths: Tensor  # the mean length of the capsules that it puts out
+    gradients: Tensor  # the norm of the loss's gradient by those capsules
+
+
+def flow(model: Classifier, images: Tensor, labels: Tensor) -> Flow:
+    """Follow one training step through a copy of `model`, on the CPU, without taking it."""
+    model, outputs = copy.deepcopy(model).cpu().train().requires_grad_(), []
+    for module in model.modules():
+        if isinstance(module, OrthogonalAttention):
+            module.register_forward_hook(lambda _, inputs, out: outputs.append(out.poses))
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.default_generator.manual_seed(0)  # for the dropout
+        loss = model.loss(images.cpu(), labels.cpu())
+    if not outputs:
+        raise ValueError("This model has no orthogonal attention layers to follow.")
+    gradients = torch.autograd.grad(loss, outputs)
+    return Flow(
+        torch.stack([cf.length(poses.detach().double()).mean() for poses in outputs]),
+        torch.stack([gradient.double().norm() for gradient in gradients]),
+    )

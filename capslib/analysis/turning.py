@@ -1,0 +1,34 @@
+"""What turning a picture does to a model."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from capslib.analysis.trace import trace
+from capslib.datasets import Split, affine, rotated
+from capslib.training import evaluate
+
+
+class Turning(NamedTuple):
+    """One picture at several angles, and the class capsules that it gets."""
+
+    angles: Tensor
+    pictures: Tensor  # [angles, C, H, W]
+    poses: Tensor  # [angles, classes, D]
+    scores: Tensor  # [angles, classes]
+
+
+def turning(model: nn.Module, image: Tensor, angles: Tensor) -> Turning:
+    """Turn `image` [C, H, W] by each of `angles`, in degrees."""
+    pictures = affine(image.expand(len(angles), -1, -1, -1), angles)
+    layers = list(trace(model, pictures).values())
+    if not layers:
+        raise ValueError("This model has no capsule layers, and so no pose to watch.")
+    return Turning(angles, pictures, layers[-1].poses, layers[-1].activations)
+
+
+def accuracy_by_angle(model: nn.Module, split: Split, angles: Iterable[float]) -> Tensor:
+    """Measure the accuracy with the whole split turned by each of `angles`."""
+    return torch.tensor([evaluate(model, rotated(split, float(a))).accuracy for a in angles])

@@ -1,0 +1,101 @@
+"""Plain charts in the course's style: lines, bars, histograms and heat maps."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import seaborn as sns
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from torch import Tensor
+
+from capslib.drawing import BLUE, GREY, LINES, Picture, panels, styled
+
+
+def numbers(values: Any) -> np.ndarray:
+    """Take a tensor, an array or a list."""
+    return torch.as_tensor(values).detach().cpu().double().numpy()
+
+
+def draw_lines(axes: Axes, x: Any, curves: Mapping[str, Any], log: bool = False) -> None:
+    """Draw named curves. Their names stay text, even one that starts with an underscore."""
+    x = numbers(x)
+    for index, (name, y) in enumerate(curves.items()):
+        marker = "osD^"[index % 4] if len(x) <= 12 else ""
+        axes.plot(x, numbers(y), marker + LINES[index % 4], markersize=4, label=f" {name}")
+    if (x == x.round()).all():
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 3, 5, 10]))
+    if log:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(numticks=5))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.yaxis.set_minor_locator(NullLocator())
+
+
+def draw_scores(axes: Axes, scores: Tensor, classes: Sequence[str]) -> None:
+    """Draw one bar a class, with its name inside the axes. Of many classes, the ten highest."""
+    shown = scores.topk(min(len(scores), 10)).indices.sort().values.tolist()
+    colours = [BLUE if k == scores.argmax() else GREY for k in shown]
+    axes.barh(range(len(shown)), numbers(scores[shown]), color=colours, alpha=0.5)
+    for row, k in enumerate(shown):
+        axes.text(0.02, row, classes[k], va="center", fontsize=8)
+    axes.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5), yticks=[], xticks=(0, 0.5, 1))
+    axes.set(xlabel="length of the class capsule", ylabel="class")
+
+
+def draw_heat(axes: Axes, values: Any, label: str, top: float | None = None) -> None:
+    """Draw a matrix with its colour bar: blue to red if it has negative entries, else in blues."""
+    values = numbers(values)
+    top = top or float(np.nanmax(np.abs(values))) or 1
+    signed = np.nanmin(values) < 0
+    colours, low = ("RdBu_r", -top) if signed else ("Blues", 0)
+    shown = axes.imshow(values, colours, vmin=low, vmax=top, aspect="auto", interpolation="nearest")
+    axes.locator_params(integer=True)
+    bar = axes.inset_axes((1.03, 0, 0.04, 1))
+    axes.figure.colorbar(shown, bar, ticks=(low, top), format="%.2g").set_label(label, labelpad=-12)
+
+
+@styled
+def lines(x: Any, curves: Mapping[str, Any], xlabel: str, ylabel: str, log: bool = False) -> Figure:
+    """Plot named curves over `x`."""
+    figure = Picture((6.8, 3), layout="constrained")
+    axes = figure.subplots()
+    draw_lines(axes, x, curves, log)
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    if len(curves) > 1:
+        figure.legend(loc="outside right center")
+    return figure
+
+
+@styled
+def bars(values: Mapping[str, float], xlabel: str, form: str = "{:.1%}") -> Figure:
+    """Plot named numbers as bars from zero, each written out in `form`."""
+    figure = Picture((6.8, 0.8 + 0.3 * len(values)), layout="constrained")
+    axes, sizes = figure.subplots(), [float(value) for value in values.values()]
+    drawn = axes.barh(range(len(sizes)), sizes, tick_label=list(map(str, values)))
+    axes.bar_label(drawn, [form.format(size) for size in sizes], padding=3)
+    axes.set(xlabel=xlabel, xticks=[], xmargin=0.15)
+    axes.invert_yaxis()
+    return figure
+
+
+@styled
+def histogram(samples: Mapping[str, Any], xlabel: str) -> Figure:
+    """Lay the distributions of named samples over each other."""
+    figure = Picture((6.8, 3), layout="constrained")
+    axes, columns = figure.subplots(), {k: numbers(v).ravel() for k, v in samples.items()}
+    sns.histplot(columns, bins=40, stat="percent", common_norm=False, element="step", ax=axes)
+    axes.set(xlabel=xlabel, ylabel="% of each kind")
+    return figure
+
+
+@styled
+def heatmap(values: Any, xlabel: str, ylabel: str, label: str) -> Figure:
+    """Plot a matrix. `label` says what its entries are."""
+    figure, (axes, spare) = panels(3.2, 0.01, height=2.8)
+    spare.remove()
+    draw_heat(axes, values, label)
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    return figure

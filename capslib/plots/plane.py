@@ -1,0 +1,96 @@
+"""Capsules of two dimensions, drawn in the plane."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+from torch import Tensor
+
+from capslib.drawing import BLUE, GREEN, GREY, ORANGE, RED, panels, styled
+from capslib.layers import Capsules
+from capslib.plots.charts import numbers
+
+
+def plane(axes: Axes, reach: float, title: str = "") -> None:
+    axes.axhline(0, color="0.9", zorder=0)
+    axes.axvline(0, color="0.9", zorder=0)
+    span, ticks = (-reach, reach), (-int(reach), int(reach))
+    axes.set(xlim=span, ylim=span, xticks=ticks, yticks=ticks, xlabel="x", title=title)
+    axes.set_ylabel("y", labelpad=-8)
+
+
+def arrow(axes: Axes, tip: Tensor, colour: Any, width: float = 2) -> None:
+    style = {"arrowstyle": "-|>", "color": colour, "linewidth": width, "shrinkA": 0, "shrinkB": 0}
+    axes.annotate("", tuple(tip.tolist()), (0, 0), arrowprops=style, annotation_clip=False)
+
+
+@styled
+def squashed(s: Tensor, v: Tensor, lengths: Tensor, results: Tensor) -> Figure:
+    """Show a vector `s` and its squashed `v`, beside the curve of all lengths."""
+    figure, (left, right) = panels(2.4, 3.2)
+    plane(left, 3.2, "before (orange) and after (blue)")
+    left.add_patch(Circle((0, 0), 1, fill=False, color=GREY, linestyle=":"))
+    arrow(left, s, ORANGE)
+    arrow(left, v, BLUE, 3)
+    right.plot(numbers(lengths), numbers(results), color=GREY)
+    right.plot(float(s.norm()), float(v.norm()), "o", color=BLUE)
+    right.set(xlabel="length before", ylabel="length after", ylim=(-0.03, 1.03))
+    right.set_title(f"{s.norm():.2f} becomes {v.norm():.3f}")
+    return figure
+
+
+def draw_votes(axes: Axes, votes: Tensor, routed: Capsules, parent: int) -> None:
+    """Draw one parent's votes, each as large as its coupling, and the parent as an arrow."""
+    assert routed.couplings is not None
+    points, shares = numbers(votes[:, parent]), numbers(routed.couplings[:, parent])
+    axes.scatter(*points.T, s=8 + 260 * shares, color=ORANGE, alpha=0.7, linewidth=0)
+    arrow(axes, routed.poses[parent], BLUE)
+
+
+@styled
+def votes_and_parents(votes: Tensor, routed: Capsules) -> Figure:
+    """Show `votes` [I, J, 2] for each parent, numbered by child."""
+    figure, row = panels(*[2.7] * votes.shape[1], height=2.7)
+    for parent, axes in enumerate(row):
+        title = f"parent {parent}: length {routed.activations[parent]:.2f}"
+        plane(axes, max(1.1 * float(votes.abs().max()), 1.1), title)
+        draw_votes(axes, votes, routed, parent)
+        for child, (x, y) in enumerate(votes[:, parent].tolist()):
+            axes.text(x, y, str(child), ha="center", va="center", fontsize=8)
+    return figure
+
+
+@styled
+def rival_parents(votes: Tensor, results: Mapping[str, Capsules], outlier: int) -> Figure:
+    """Show parent 0 under each routing, with a cross on the `outlier`'s vote."""
+    figure, row = panels(*[1.8] * len(results), height=1.8, gap=0.42)
+    for axes, (name, routed) in zip(row, results.items(), strict=True):
+        assert routed.couplings is not None
+        plane(axes, 2.2, f"{name}\nthe outlier sends {routed.couplings[outlier, 0]:.0%}")
+        draw_votes(axes, votes, routed, 0)
+        axes.plot(*votes[outlier, 0].tolist(), "x", color="black")
+    return figure
+
+
+@styled
+def mirrored(normals: Tensor, matrix: Tensor) -> Figure:
+    """Show the mirrors with `normals` [k, 2], and what their product `matrix` does to a letter."""
+    letter = torch.tensor(
+        [[0.3, 0.2], [0.3, 0.55], [0.55, 0.55], [0.3, 0.55], [0.3, 0.9], [0.7, 0.9]]
+    )
+    figure, (axes, words) = panels(3.2, 2, height=3.2, gap=0.5)
+    plane(axes, 1.3, "the letter (orange) and its image (blue)")
+    for number, (normal, colour) in enumerate(zip(normals, (GREEN, RED), strict=False), 1):
+        axes.axline((0, 0), (-float(normal[1]), float(normal[0])), color=colour, linestyle="--")
+        arrow(axes, 0.5 * normal, colour, 1)
+        axes.text(*(0.62 * normal).tolist(), f"b{number}", color=colour, ha="center", va="center")
+    axes.plot(*numbers(letter).T, color=ORANGE, linewidth=3)
+    axes.plot(*numbers(letter @ matrix.T).T, color=BLUE, linewidth=3)
+    rows = "\n".join("  ".join(f"{round(x, 2) + 0:5.2f}" for x in row) for row in matrix.tolist())
+    text = f"W =\n{rows}\n\ndeterminant {matrix.det():+.0f}"
+    words.text(0, 0.5, text, family="DejaVu Sans Mono", fontsize=11, va="center")
+    words.set_axis_off()
+    return figure

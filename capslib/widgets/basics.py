@@ -1,0 +1,67 @@
+"""Widgets on single equations: squash, the margin loss and reflections."""
+
+from collections.abc import Callable
+
+import torch
+from ipywidgets import Checkbox, FloatSlider, IntSlider
+from matplotlib.figure import Figure
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from capslib import functional as cf
+from capslib import plots
+from capslib.datasets import Split
+from capslib.training import evaluate
+from capslib.widgets.explorer import Explorer
+from capslib.widgets.inputs import Model, as_model, as_split
+
+
+def direction(degrees: float) -> Tensor:
+    angle = torch.tensor(float(degrees)).deg2rad()
+    return torch.stack([angle.cos(), angle.sin()])
+
+
+def angle_slider(value: int, description: str) -> IntSlider:
+    return IntSlider(value, min=-180, max=180, step=5, description=description)
+
+
+def squash(function: Callable[[Tensor], Tensor] = cf.squash) -> Explorer:
+    """Send a vector through squash, or through a `function` of your own."""
+    lengths = torch.linspace(0.001, 3, 60)
+    results = cf.length(function(lengths[:, None] * direction(0)))
+
+    def draw(length: float, angle: int) -> Figure:
+        s = length * direction(angle)
+        return plots.squashed(s, function(s[None])[0], lengths, results)
+
+    slider = FloatSlider(2, min=0.05, max=3, step=0.05, description="length")
+    return Explorer(draw, length=slider, angle=angle_slider(35, "angle"))
+
+
+def margins(model: Model = "orthcaps-s/fashion-mnist", split: Split | None = None) -> Explorer:
+    """Move the margins of the loss, and see which of a trained model's capsules would pay."""
+    network = as_model(model)
+    split = as_split(split, network)[:1000]
+    scores = evaluate(network, split).scores
+    true = one_hot(split.labels.cpu(), scores.shape[1]).bool()
+    return Explorer(
+        lambda **chosen: plots.margin_costs(scores[true], scores[~true], **chosen),
+        upper=FloatSlider(0.9, min=0.5, max=1, step=0.01, description="m⁺"),
+        lower=FloatSlider(0.1, min=0, max=0.5, step=0.01, description="m⁻"),
+        weight=FloatSlider(0.5, min=0, max=1, step=0.05, description="λ"),
+    )
+
+
+def mirror() -> Explorer:
+    """Turn one mirror or two, and see the orthogonal matrix that they make."""
+
+    def draw(first: int, second: int, both: bool) -> Figure:
+        normals = torch.stack([direction(first), direction(second)])[: 1 + both]
+        return plots.mirrored(normals, cf.householder(normals))
+
+    return Explorer(
+        draw,
+        first=angle_slider(0, "b1's angle"),
+        second=angle_slider(-45, "b2's angle"),
+        both=Checkbox(True, description="use the second mirror"),
+    )
