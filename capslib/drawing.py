@@ -16,8 +16,7 @@ from PIL import Image
 from torch import Tensor
 
 PALETTE = sns.color_palette("colorblind")
-BLUE, ORANGE, GREEN, RED = PALETTE[:4]
-GREY = PALETTE[7]
+BLUE, ORANGE, GREY = PALETTE[0], PALETTE[1], PALETTE[7]
 LINES = ("-", "--", "-.", ":")  # so that colour is never the only cue
 
 STYLE: Any = {

@@ -175,3 +175,29 @@ def test_muon_keeps_directions_and_evens_their_sizes(shape):
     core = left.T @ flatten_spectrum(matrix) @ right.T
     assert (core - core.diag().diag()).abs().max() < 1e-3
     assert ((core.diag() - 1).abs() < 0.35).all()
+
+
+@pytest.mark.parametrize(
+    ("files", "chosen", "threads"),
+    [
+        ({"cpu.max": "150000 100000\n"}, None, [2]),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, None, [1]),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None, []),
+        ({"cpu.max": "max 100000\n"}, None, []),
+        ({"cpu.max": "9900000 100000\n"}, None, []),
+        ({"cpu.max": "150000 100000\n"}, "8", []),
+        ({}, None, []),
+    ],
+)
+def test_threads_follow_the_containers_quota(files, chosen, threads, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    if chosen:
+        monkeypatch.setenv("OMP_NUM_THREADS", chosen)
+    calls = []
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(torch, "set_num_threads", calls.append)
+    capslib.devices.fit_threads(tmp_path)
+    assert calls == threads

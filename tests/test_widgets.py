@@ -33,16 +33,30 @@ def assert_moves(widget, control, value):
     assert np.array_equal(pixels(widget), before)
 
 
-@pytest.mark.parametrize(
-    ("make", "moves"),
-    [
-        (widgets.perturbation, {"picture": 7, "reach": 0.75}),
-        (widgets.similarity, {"threshold": 0.4, "layer": "flat"}),
-        (widgets.orthogonality, {"step": 0}),
-    ],
-)
-def test_every_control_changes_the_picture(make, moves):
-    widget = make()
+MOVES = {
+    "perturbation": {"picture": 7, "reach": 0.75},
+    "similarity": {"threshold": 0.4, "layer": "flat"},
+    "orthogonality": {"step": 0},
+    "squash": {"length": 0.5, "angle": -120},
+    "margins": {"upper": 0.6, "lower": 0.4, "weight": 1.0},
+    "mirror": {"first": 60, "second": 20, "both": False},
+    "agreement": {"iteration": 6},
+    "iterations": {"iteration": 9, "picture": 3},
+    "rivals": {"x": -1.5, "y": -1.5, "iteration": 1},
+    "temperature": {"tau": 0.125, "picture": 3, "attention": False},
+    "pruning": {"threshold": 0.2},
+    "sparsity": {"alpha": 2.5, "layer": 2, "picture": 3, "receiver": 5},
+    "depth": {"activation": "capsule-relu", "shortcuts": True},
+    "follow": {"layer": "output", "picture": 3},
+    "similarity_by_depth": {"limit": 0.2},
+    "attack": {"epsilon": 0.1, "picture": 3},
+    "turn": {"angle": -60, "picture": 3},
+}
+
+
+@pytest.mark.parametrize("name", sorted(set(widgets.__all__) - {"Explorer"}))
+def test_every_control_changes_the_picture(name):
+    widget, moves = getattr(widgets, name)(), MOVES[name]
     assert set(moves) == set(widget.controls)
     for control, value in moves.items():
         assert_moves(widget, control, value)
@@ -84,6 +98,29 @@ def test_widgets_take_the_readers_own_model(tiny):
     assert pixels(widgets.orthogonality(model)).std() > 0
 
 
+@pytest.mark.parametrize("name", ["capsnet", "resnet20-em", "orthcaps-d"])
+def test_the_lessons_widgets_take_other_pictures_and_many_classes(name):
+    model, split = small(name, (3, 20, 24), 30), noise(4, (3, 20, 24), 30)
+    model.classes = [rf"$\class {k}$" for k in range(30)]  # as mathematics, these would raise
+    assert_moves(widgets.follow(model, split), "layer", "output")
+    assert_moves(widgets.turn(model, split), "angle", -60)
+    assert_moves(widgets.margins(model, split), "upper", 0.5)
+    assert_moves(widgets.attack({"$_": model}, split), "epsilon", 0.1)
+
+
+def test_widgets_leave_the_model_as_it_was():
+    for name, make, move in (
+        ("capsnet", widgets.iterations, ("iteration", 9)),
+        ("rvc", widgets.temperature, ("tau", 0.125)),
+        ("orthcaps-s", widgets.sparsity, ("alpha", 3)),
+        ("orthcaps-s", widgets.pruning, ("threshold", 0.1)),
+    ):
+        model, split = small(name).eval(), noise(4)
+        before = model(split.images)
+        make(model, split).controls[move[0]].value = move[1]
+        assert torch.equal(model(split.images), before)
+
+
 def test_the_ends_of_the_threshold_slider_draw():
     widget = widgets.similarity()
     for threshold in (0.0, 1.0):  # no pair is left, and every pair is
@@ -98,6 +135,14 @@ def test_the_ends_of_the_threshold_slider_draw():
         (lambda: widgets.similarity(small("resnet20")), "no capsule layers"),
         (lambda: widgets.similarity(pictures=torch.zeros(28, 28)), r"\[N, C, H, W\]"),
         (lambda: widgets.orthogonality(OrthogonalityTrack()), "callback"),
+        (lambda: widgets.agreement(torch.zeros(7, 2, 3)), "children, parents, 2"),
+        (lambda: widgets.iterations(small("rvc")), "dynamic routing"),
+        (lambda: widgets.temperature(small("capsnet")), "RVC's routing"),
+        (lambda: widgets.pruning(small("rvc")), "no pruning layer"),
+        (lambda: widgets.sparsity(small("rvc")), "no orthogonal attention"),
+        (lambda: widgets.turn(small("resnet20")), "no capsule layers"),
+        (lambda: widgets.attack({}), "at least one model"),
+        (lambda: widgets.margins(split=noise(3).images), "with labels"),
     ],
 )
 def test_what_cannot_be_shown_is_named(make, message):

@@ -8,7 +8,9 @@ import seaborn as sns
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import BboxImage
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import Bbox, TransformedBbox
 from torch import Tensor
 
 from capslib.drawing import BLUE, GREY, LINES, Picture, panels, styled
@@ -51,10 +53,18 @@ def draw_heat(axes: Axes, values: Any, label: str, top: float | None = None) -> 
     top = top or float(np.nanmax(np.abs(values))) or 1
     signed = np.nanmin(values) < 0
     colours, low = ("RdBu_r", -top) if signed else ("Blues", 0)
-    shown = axes.imshow(values, colours, vmin=low, vmax=top, aspect="auto", interpolation="nearest")
+    axes.imshow(values, colours, vmin=low, vmax=top, aspect="auto", interpolation="nearest")
     axes.locator_params(integer=True)
-    bar = axes.inset_axes((1.03, 0, 0.04, 1))
-    axes.figure.colorbar(shown, bar, ticks=(low, top), format="%.2g").set_label(label, labelpad=-12)
+    draw_key(axes, colours, low, top, label)
+
+
+def draw_key(axes: Axes, colours: str, low: float, top: float, label: str) -> None:
+    """Draw a colour bar beside `axes`. Matplotlib's own takes as long as a whole plot."""
+    ramp = BboxImage(TransformedBbox(Bbox(((1.03, 0), (1.07, 1))), axes.transAxes), origin="lower")
+    ramp.set(data=np.linspace(0, 1, 64)[:, None], cmap=colours, clip_on=False)
+    axes.add_artist(ramp)
+    for y, text, turn in ((0, f"{low:.2g}", 0), (0.5, label, 90), (1, f"{top:.2g}", 0)):
+        axes.text(1.085, y, text, rotation=turn, va="center", transform=axes.transAxes)
 
 
 @styled
@@ -94,7 +104,8 @@ def histogram(samples: Mapping[str, Any], xlabel: str) -> Figure:
 @styled
 def heatmap(values: Any, xlabel: str, ylabel: str, label: str) -> Figure:
     """Plot a matrix. `label` says what its entries are."""
-    figure, (axes, spare) = panels(3.2, 0.01, height=2.8)
+    rows, columns = numbers(values).shape
+    figure, (axes, spare) = panels(6 if columns > 3 * rows else 3.2, 0.01, height=2.8)
     spare.remove()
     draw_heat(axes, values, label)
     axes.set(xlabel=xlabel, ylabel=ylabel)

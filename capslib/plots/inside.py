@@ -70,7 +70,7 @@ def attention_map(image: Tensor, routed: Capsules, classes: Sequence[str], title
 @styled
 def sparse_couplings(couplings: Tensor, receiver: int) -> Figure:
     """Show couplings [senders, receivers] with a dot on each exact zero, and one column as bars."""
-    figure, (left, right) = panels(2.6, 2.8, height=2.6, gap=1.05)
+    figure, (left, right) = panels(2.6, 2.8, height=2.6, gap=1.1)
     draw_heat(left, couplings, "coupling")
     senders, receivers = numbers((couplings == 0).nonzero()).T
     left.plot(receivers, senders, ".", color=ORANGE, markersize=4)
@@ -79,7 +79,7 @@ def sparse_couplings(couplings: Tensor, receiver: int) -> Figure:
     column = couplings[:, receiver]
     right.stairs(numbers(column), numbers(torch.arange(len(column) + 1) - 0.5), fill=True)
     right.locator_params("x", integer=True)
-    right.set(xlabel="sending type", ylabel="coupling", ylim=(0, 1))
+    right.set(xlabel="sending type", ylabel="coupling", ylim=(0, 1), yticks=(0, 0.5, 1))
     right.set_title(f"type {receiver} listens to {int((column > 0).sum())} of {len(column)}")
     return figure
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from torch import Tensor
 
-from capslib.drawing import BLUE, GREEN, GREY, ORANGE, RED, panels, styled
+from capslib.drawing import BLUE, GREY, ORANGE, panels, styled
 from capslib.layers import Capsules
 from capslib.plots.charts import numbers
 
@@ -83,7 +83,7 @@ def mirrored(normals: Tensor, matrix: Tensor) -> Figure:
     )
     figure, (axes, words) = panels(3.2, 2, height=3.2, gap=0.5)
     plane(axes, 1.3, "the letter (orange) and its image (blue)")
-    for number, (normal, colour) in enumerate(zip(normals, (GREEN, RED), strict=False), 1):
+    for number, (normal, colour) in enumerate(zip(normals, ("black", "0.45"), strict=False), 1):
         axes.axline((0, 0), (-float(normal[1]), float(normal[0])), color=colour, linestyle="--")
         arrow(axes, 0.5 * normal, colour, 1)
         axes.text(*(0.62 * normal).tolist(), f"b{number}", color=colour, ha="center", va="center")

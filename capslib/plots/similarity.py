@@ -41,6 +41,9 @@ def draw_histogram(axes: Axes, pruned: Pruned) -> None:
     axes.axvline(pruned.threshold, color="black", label=f"θ = {pruned.threshold:.2f}")
     axes.axvline(SIMILAR, color="0.4", linestyle=":", label=f"{SIMILAR}, the paper's “similar”")
     axes.set(xlabel="cosine between two capsules", ylabel="% of all pairs", xlim=(-1, 1.01))
-    axes.set(xticks=(-1, -0.5, 0, 0.5, 1), ylim=(0, 1.6 * axes.get_ylim()[1]))
+    axes.set(xticks=(-1, -0.5, 0, 0.5, 1), ylim=(0.02, 3000))  # with room for the legend
+    axes.set_yscale("log")  # or a peak at 0 would hide the few pairs that matter
+    axes.set_yticks((0.1, 1, 10, 100), ("0.1", "1", "10", "100"))
+    axes.set_yticks([], minor=True)
     axes.set_title(f"{pruned.removed:.1%} of the capsules are removed")
     axes.legend(loc="upper left", fontsize=8)

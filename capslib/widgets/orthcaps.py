@@ -61,7 +61,7 @@ def sparsity(model: Model = DEEP, pictures: Pictures = None) -> Explorer:
     return Explorer(
         draw,
         alpha=FloatSlider(1.5, min=1, max=3, step=0.05, description="α"),
-        layer=IntSlider((len(layers) + 1) // 2, min=1, max=len(layers), description="layer"),
+        layer=IntSlider(max(len(layers) - 2, 1), min=1, max=len(layers), description="layer"),
         picture=picture_slider(images),
         receiver=IntSlider(
             0, min=0, max=min(u.shape[1] for _, u in layers) - 1, description="receiver"
