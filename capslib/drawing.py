@@ -57,9 +57,11 @@ def styled(plot: Callable[P, Figure]) -> Callable[P, Figure]:
     return styled_plot
 
 
-def panels(*widths: float, height: float = 2.4, gap: float = 0.7) -> tuple[Figure, list[Axes]]:
+def panels(
+    *widths: float, height: float = 2.4, gap: float = 0.7, margin: float = 0.2
+) -> tuple[Figure, list[Axes]]:
     """Lay axes out in a row, in inches, each with `gap` to its left for its labels."""
-    total, tall = sum(widths) + gap * len(widths) + 0.2, height + 1.05
+    total, tall = sum(widths) + gap * len(widths) + margin, height + 1.05
     figure, left, row = Picture((total, tall)), gap, []
     for width in widths:
         row.append(figure.add_axes((left / total, 0.55 / tall, width / total, height / tall)))
@@ -73,7 +75,8 @@ def to_png(figure: Figure) -> bytes:
     canvas, buffer = FigureCanvasAgg(figure), io.BytesIO()
     with mpl.rc_context(STYLE):
         canvas.draw()
-    Image.fromarray(np.asarray(canvas.buffer_rgba())).save(buffer, "png", compress_level=2)
+    pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    pixels.save(buffer, "png", compress_level=1)
     return buffer.getvalue()
 
 

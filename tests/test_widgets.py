@@ -1,5 +1,6 @@
 """Each widget, driven from Python."""
 
+import gc
 import io
 
 import matplotlib as mpl
@@ -160,7 +161,7 @@ def test_an_error_in_a_redraw_is_shown_as_text():
     widget.controls["n"].value = 1
     assert "&lt;b&gt;odd" in widget.message.value
     widget.controls["n"].value = 2
-    assert widget.message.value == ""
+    assert widget.message.value == "" and gc.isenabled()
 
 
 def test_class_names_stay_text_and_settings_stay_the_readers():

@@ -105,8 +105,7 @@ def histogram(samples: Mapping[str, Any], xlabel: str) -> Figure:
 def heatmap(values: Any, xlabel: str, ylabel: str, label: str) -> Figure:
     """Plot a matrix. `label` says what its entries are."""
     rows, columns = numbers(values).shape
-    figure, (axes, spare) = panels(6 if columns > 3 * rows else 3.2, 0.01, height=2.8)
-    spare.remove()
+    figure, (axes,) = panels(6 if columns > 3 * rows else 3.2, height=2.8, margin=1)
     draw_heat(axes, values, label)
     axes.set(xlabel=xlabel, ylabel=ylabel)
     return figure

@@ -58,8 +58,7 @@ def routed_picture(image: Tensor, routed: Capsules, classes: Sequence[str]) -> F
 @styled
 def attention_map(image: Tensor, routed: Capsules, classes: Sequence[str], title: str) -> Figure:
     """Show a picture, its class lengths, and the attention among the classes."""
-    figure, (left, middle, right, spare) = panels(1.3, 2, 2.4, 0.01, gap=0.55)
-    spare.remove()
+    figure, (left, middle, right) = panels(1.3, 2, 2.4, gap=0.55, margin=0.7)
     draw_picture(left, image)
     draw_scores(middle, routed.activations, classes)
     draw_heat(right, routed.couplings, "attention", top=1)
@@ -100,8 +99,7 @@ def flow_by_depth(flows: Mapping[str, Flow], title: str) -> Figure:
 @styled
 def layer_view(image: Tensor, layer: Capsules, name: str) -> Figure:
     """Show one picture's capsules in a layer, with no batch axis: all lengths, and some poses."""
-    figure, (left, middle, right, spare) = panels(1.1, 2.2, 2.2, 0.01, height=2.2, gap=0.85)
-    spare.remove()
+    figure, (left, middle, right) = panels(1.1, 2.2, 2.2, height=2.2, gap=0.85, margin=0.7)
     draw_picture(left, image)
     lengths, poses = layer.activations, layer.poses
     if lengths.ndim == 3:  # a map for each type: show each type's pose where it is longest

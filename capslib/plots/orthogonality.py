@@ -2,11 +2,12 @@
 
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from capslib import functional as cf
 from capslib.analysis import OrthogonalityTrack
 from capslib.drawing import LINES, Picture, styled
+from capslib.plots.charts import draw_key
 
 
 @styled
@@ -20,6 +21,8 @@ def orthogonality_curves(tracks: dict[str, OrthogonalityTrack], step: int) -> Fi
     curves.axvline(step, color="black", linewidth=1)
     curves.set(xlabel="training step", ylabel="‖WᵀW − I‖", yscale="log")
     curves.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    curves.yaxis.set_major_locator(LogLocator(numticks=5))
+    curves.locator_params("x", nbins=5)
     curves.yaxis.set_minor_locator(NullLocator())
     curves.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
@@ -28,9 +31,8 @@ def orthogonality_curves(tracks: dict[str, OrthogonalityTrack], step: int) -> Fi
         residual = cf.gram_residual(track.at(step))
         axes = figure.add_axes((0.08 + index * width, 0.07, 0.88 * width, 0.34))
         gram = residual + torch.eye(len(residual))
-        shown = axes.imshow(gram.numpy(), "RdBu_r", vmin=-1.5, vmax=1.5, interpolation="nearest")
+        axes.imshow(gram.numpy(), "RdBu_r", vmin=-1.5, vmax=1.5, interpolation="nearest")
         axes.set_title(f"{name}\n‖WᵀW − I‖ = {residual.norm():.2g}")
         axes.set(xticks=[], yticks=[], xlabel="column of W", ylabel="" if index else "column of W")
-    bar = figure.add_axes((0.89, 0.08, 0.02, 0.32))
-    figure.colorbar(shown, bar, label="entry of WᵀW", ticks=(-1, 0, 1))
+    draw_key(axes, "RdBu_r", -1.5, 1.5, "entry of WᵀW")
     return figure

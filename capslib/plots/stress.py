@@ -32,8 +32,7 @@ def turned(result: Turning, at: int, classes: Sequence[str]) -> Figure:
     label = int(result.scores[result.angles.abs().argmin()].argmax())
     others = result.scores.clone()
     others[:, label] = 0
-    figure, (left, middle, right, spare) = panels(1.2, 2.4, 2.4, 0.01, gap=0.62)
-    spare.remove()
+    figure, (left, middle, right) = panels(1.2, 2.4, 2.4, gap=0.62, margin=0.7)
     draw_picture(left, result.pictures[at], f"seen as\n{classes[int(result.scores[at].argmax())]}")
     curves = {classes[label]: result.scores[:, label], "the longest other": others.amax(1)}
     draw_lines(middle, result.angles, curves)

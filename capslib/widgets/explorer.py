@@ -1,6 +1,7 @@
 """Controls over a picture: the frame of every widget."""
 
 import base64
+import gc
 import html
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +27,15 @@ class Explorer(ipywidgets.VBox):
             control.observe(self.redraw, "value")
 
     def render(self) -> bytes:
-        return to_png(self.draw(**{name: control.value for name, control in self.controls.items()}))
+        # A figure is thousands of objects. If they survive a garbage collection, Python soon
+        # searches its whole heap, PyTorch included, and that takes longer than several redraws.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return to_png(self.draw(**{name: c.value for name, c in self.controls.items()}))
+        finally:
+            if collecting:
+                gc.enable()
 
     def redraw(self, change: Any = None) -> None:
         """Draw again. ipywidgets would swallow an error, so it is shown above the picture."""
