@@ -1,5 +1,8 @@
 """Small models and data that several test files share."""
 
+from pathlib import Path
+
+import nbformat
 import torch
 
 import capslib
@@ -49,3 +52,13 @@ def assert_same_function(fast, slow, *inputs):
         torch.autograd.grad(ours, inputs, probe), torch.autograd.grad(theirs, inputs, probe)
     )
     assert torch.autograd.gradcheck(fast, inputs, fast_mode=True)
+
+
+LESSONS = {
+    path.name: nbformat.read(path, as_version=4)
+    for path in sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+}
+
+
+def tagged(lesson, tag):
+    return [cell.source for cell in lesson.cells if tag in cell.metadata.get("tags", [])]

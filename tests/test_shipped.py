@@ -5,16 +5,20 @@ import torch
 
 import capslib
 from capslib.analysis import Similarity
+from capslib.models.weights import find_weights
 
 FLOORS = {
     "orthcaps-s/fashion-mnist": 0.925,
     "orthcaps-d/fashion-mnist": 0.90,
+    "orthcaps-d/fashion-mnist-unconstrained": 0.90,
     "rvc/fashion-mnist": 0.93,
+    "resnet20/fashion-mnist": 0.93,
+    "capsnet/fashion-mnist": 0.90,
 }
 
 
 def test_every_shipped_model_has_a_floor():
-    assert capslib.list_pretrained() == sorted(FLOORS)
+    assert capslib.list_pretrained() == sorted([*FLOORS, "rvc/mnist"])
 
 
 @pytest.mark.parametrize("name", FLOORS)
@@ -27,9 +31,22 @@ def test_accuracy(name, fashion):
     assert model.classes == fashion.classes and not model.training
 
 
+def test_the_digit_model_knows_its_digits():
+    """The bundled digits are from the set that it learned on, so this is no test accuracy."""
+    digits = capslib.load_dataset("mnist-sample")
+    assert capslib.evaluate(capslib.load_model("rvc/mnist"), digits.val).accuracy >= 0.98
+
+
+def test_the_narrow_capsnet_is_small_and_draws():
+    assert find_weights("capsnet/fashion-mnist").stat().st_size <= 4e6
+    assert capslib.load_model("capsnet/fashion-mnist").decoder is not None
+
+
+@pytest.mark.parametrize("name", ["fashion-mnist", "mnist"])
 @torch.no_grad()
-def test_the_decoder_halves_the_error_of_a_class_mean(fashion):
-    model, train, test = capslib.load_model("rvc/fashion-mnist"), fashion.train, fashion.test[:2000]
+def test_the_decoder_halves_the_error_of_a_class_mean(name):
+    model, data = capslib.load_model(f"rvc/{name}"), capslib.load_dataset(f"{name}-sample")
+    train, test = data.train, data.test[:2000]
     means = torch.stack([(train.images[train.labels == k] / 255).mean(0) for k in range(10)])
     drawn = torch.cat([model.reconstruct(model.capsules(x)) for x in test.images.split(100)])
     pixels = test.images / 255

@@ -1,0 +1,166 @@
+"""The exercises of lessons 01 to 03: capsules, and routing on votes."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from capslib import functional as cf
+from capslib.exercises.marking import Exercise, case, noise
+
+
+def squash_by(s: Tensor, n: Tensor) -> Tensor:
+    return s * n / (1 + n**2)
+
+
+def unsquared_margins(lengths: Tensor, labels: Tensor) -> Tensor:
+    present = torch.eye(lengths.shape[1])[labels]
+    costs = present * (0.9 - lengths).relu() + 0.5 * (1 - present) * (lengths - 0.1).relu()
+    return costs.sum(1).mean()
+
+
+def unclipped_margins(lengths: Tensor, labels: Tensor) -> Tensor:
+    present = torch.eye(lengths.shape[1])[labels]
+    costs = present * (0.9 - lengths) ** 2 + 0.5 * (1 - present) * (lengths - 0.1) ** 2
+    return costs.sum(1).mean()
+
+
+def route(votes: Tensor, iterations: int, axis: int = 2, memory: int = 1) -> Tensor:
+    logits = torch.zeros(votes.shape[:3])
+    for _ in range(iterations):
+        parents = cf.squash((logits.softmax(axis)[..., None] * votes).sum(1))
+        logits = memory * logits + (votes * parents[:, None]).sum(-1)
+    return parents
+
+
+def m_step(votes: Tensor, shares: Tensor) -> Tensor:
+    weights = (shares / shares.sum(1, keepdim=True))[..., None]
+    mean = (weights * votes).sum(1)
+    return torch.stack([mean, (weights * (votes - mean[:, None]) ** 2).sum(1)])
+
+
+def undivided_m_step(votes: Tensor, shares: Tensor) -> Tensor:
+    mean = (shares[..., None] * votes).sum(1)
+    return torch.stack([mean, (shares[..., None] * (votes - mean[:, None]) ** 2).sum(1)])
+
+
+EXERCISES = {
+    "squash": Exercise(
+        cf.squash,
+        [case(s=[3.0, 4.0]), case(s=noise(2, 5, 3)), case(s=[[0.0, 0.0], [0.3, 0.4]])],
+        {
+            "Is the length squared? It should become n² / (1 + n²), not n / (1 + n).": lambda s: (
+                cf.scale(s, 1 / (1 + cf.length(s)))
+            ),
+            "You multiply s by the new length. Did you divide by the old one?": lambda s: cf.scale(
+                s, cf.length(cf.squash(s))
+            ),
+            "You take one length for the whole tensor. Each capsule has its own: dim=-1.": (
+                lambda s: squash_by(s, s.norm())
+            ),
+            "You squash each number on its own. Use the length of the whole capsule.": lambda s: (
+                squash_by(s, s.abs())
+            ),
+        },
+        trained_through=True,
+    ),
+    "margin-loss": Exercise(
+        cf.margin_loss,
+        [
+            case(lengths=[[0.5, 0.5, 0.5]], labels=[0]),
+            case(lengths=[[0.99, 0.0], [0.6, 0.2]], labels=[0, 1]),
+            case(lengths=noise(4, 10).sigmoid(), labels=[3, 0, 8, 3]),
+        ],
+        {
+            "Did you halve the cost of the absent classes (λ = 0.5)?": partial(
+                cf.margin_loss, weight=1
+            ),
+            "Are the shortfalls squared?": unsquared_margins,
+            "A capsule beyond its margin should cost nothing. Did you clip at 0?": (
+                unclipped_margins
+            ),
+            "You average over the classes. Sum over them, and average over the batch.": (
+                lambda x, y: cf.margin_loss(x, y) / x.shape[1]
+            ),
+            "You sum over the batch. Average over it.": lambda x, y: cf.margin_loss(x, y) * len(x),
+        },
+        trained_through=True,
+    ),
+    "votes": Exercise(
+        lambda u, weight: torch.einsum("ijda,bia->bijd", weight, u),
+        [
+            case(u=[[[1.0, 2.0]]], weight=[[[[0.0, -1.0], [1.0, 0.0]]]]),
+            case(u=noise(2, 7, 4), weight=noise(7, 3, 5, 4, seed=1)),
+        ],
+        {
+            "Each matrix is transposed. Its last axis meets the child's pose.": lambda u, w: (
+                torch.einsum("ijad,bia->bijd", w, u)
+            ),
+            "You sum over the children. Keep each child's vote apart.": lambda u, w: torch.einsum(
+                "ijda,bia->bjd", w, u
+            ),
+            "The children's axis comes before the parents'.": lambda u, w: torch.einsum(
+                "ijda,bia->bjid", w, u
+            ),
+        },
+    ),
+    "dynamic-routing": Exercise(
+        route,
+        [
+            case(votes=[[[[1.0], [1.0]], [[1.0], [-1.0]], [[2.0], [1.0]]]], iterations=1),
+            case(votes=noise(2, 7, 3, 5), iterations=2),
+            case(votes=noise(2, 7, 3, 5), iterations=3),
+        ],
+        {
+            "Your softmax runs over the children. Each child shares itself among the parents.": (
+                partial(route, axis=1)
+            ),
+            "Your softmax runs over the batch. It should run over the parents.": partial(
+                route, axis=0
+            ),
+            "Each round replaces your logits. The agreements should add up.": partial(
+                route, memory=0
+            ),
+            "The couplings never change. Do you update the logits?": lambda v, _: route(v, 1),
+            "You go round once too often.": lambda votes, n: route(votes, n + 1),
+        },
+    ),
+    "m-step": Exercise(
+        m_step,
+        [
+            case(votes=[[[[0.0]], [[4.0]]]], shares=[[[0.6], [0.2]]]),
+            case(votes=noise(2, 7, 3, 5), shares=noise(2, 7, 3, seed=1).sigmoid()),
+        ],
+        {
+            "A parent's shares do not sum to 1. Did you divide by their sum?": undivided_m_step,
+            "All votes count alike. Weigh each by its share.": lambda v, s: m_step(v, s**0),
+            "Your mean is right. The variance needs the same weights.": lambda v, s: (
+                m_step(v, s)[0],
+                (v - m_step(v, s)[0][:, None]).square().mean(1),
+            ),
+            "That is the standard deviation. Return the variance.": lambda v, s: (
+                m_step(v, s)[0],
+                m_step(v, s)[1].sqrt(),
+            ),
+        },
+    ),
+    "self-activations": Exercise(
+        lambda c, a: (c * a[..., None]).sum(1) / a.sum(1, keepdim=True),
+        [
+            case(couplings=[[[1.0, 0.0], [0.5, 0.5]]], activations=[[0.6, 0.2]]),
+            case(couplings=noise(2, 7, 3).softmax(2), activations=noise(2, 7, seed=1).sigmoid()),
+        ],
+        {
+            "Did you divide by the children's total activation?": lambda c, a: (
+                c * a[..., None]
+            ).sum(1),
+            "You divide by the number of children. Divide by their total activation.": (
+                lambda c, a: (c * a[..., None]).mean(1)
+            ),
+            "All children count alike. Weigh each by its activation.": lambda c, a: c.mean(1),
+            "Your total runs over the whole batch. Each picture has its own.": lambda c, a: (
+                (c * a[..., None]).sum(1) / a.sum()
+            ),
+        },
+    ),
+}
