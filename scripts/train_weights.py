@@ -39,8 +39,8 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
     ),
     "rvc/mnist": (
         "rvc",
-        DRAWING,
-        replace(CAPSULES, epochs=2, pretraining=replace(BACKBONE, epochs=2)),
+        DRAWING | {"reconstruction_weight": 0.03},
+        replace(CAPSULES, epochs=3, batch_size=64, pretraining=replace(BACKBONE, epochs=2)),
     ),
     "capsnet/fashion-mnist": (
         "capsnet",

@@ -103,6 +103,6 @@ def each_split(pictures: Pictures, change: Callable[[Split], Split], note: str) 
     if not isinstance(pictures, Split | Data):
         raise TypeError("Pass a data set or one of its splits. For a tensor of images, use affine.")
     if isinstance(pictures, Split):
-        return change(pictures)
+        return change(pictures)  # type: ignore[return-value]
     train, val, test = map(change, (pictures.train, pictures.val, pictures.test))
     return replace(pictures, name=f"{pictures.name}, {note}", train=train, val=val, test=test)

@@ -58,9 +58,9 @@ def mark(exercise: Exercise, answer: Callable[..., Any]) -> Verdict:
             return Verdict(
                 False, f"{describe(given)}\n{fault}\n{advice(exercise, results)}".strip()
             )
-        fault = side_effect(answer, given) or (
-            exercise.trained_through and gradient_fault(answer, given)
-        )
+        fault = side_effect(answer, given)
+        if exercise.trained_through and not fault:
+            fault = gradient_fault(answer, given)
         if fault:
             return Verdict(False, f"{describe(given)}\nthe values are right, but {fault}")
     return Verdict(True, f"solved ({len(results)} cases agree)")

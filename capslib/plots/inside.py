@@ -61,7 +61,8 @@ def attention_map(image: Tensor, routed: Capsules, classes: Sequence[str], title
     figure, (left, middle, right) = panels(1.3, 2, 2.4, gap=0.55, margin=0.7)
     draw_picture(left, image)
     draw_scores(middle, routed.activations, classes)
-    draw_heat(right, routed.couplings, "attention", top=1)
+    assert routed.couplings is not None
+    draw_heat(right, routed.couplings, "attention", top=max(0.3, float(routed.couplings.max())))
     right.set(xlabel="receiving class", ylabel="sending class", title=title)
     return figure
 

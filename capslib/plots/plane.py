@@ -46,7 +46,9 @@ def draw_votes(axes: Axes, votes: Tensor, routed: Capsules, parent: int) -> None
     """Draw one parent's votes, each as large as its coupling, and the parent as an arrow."""
     assert routed.couplings is not None
     points, shares = numbers(votes[:, parent]), numbers(routed.couplings[:, parent])
-    axes.scatter(*points.T, s=8 + 260 * shares, color=ORANGE, alpha=0.7, linewidth=0)
+    axes.scatter(
+        points[:, 0], points[:, 1], s=8 + 260 * shares, color=ORANGE, alpha=0.7, linewidth=0
+    )
     arrow(axes, routed.poses[parent], BLUE)
 
 
@@ -86,7 +88,8 @@ def mirrored(normals: Tensor, matrix: Tensor) -> Figure:
     for number, (normal, colour) in enumerate(zip(normals, ("black", "0.45"), strict=False), 1):
         axes.axline((0, 0), (-float(normal[1]), float(normal[0])), color=colour, linestyle="--")
         arrow(axes, 0.5 * normal, colour, 1)
-        axes.text(*(0.62 * normal).tolist(), f"b{number}", color=colour, ha="center", va="center")
+        x, y = (0.62 * normal).tolist()
+        axes.text(x, y, f"b{number}", color=colour, ha="center", va="center")
     axes.plot(*numbers(letter).T, color=ORANGE, linewidth=3)
     axes.plot(*numbers(letter @ matrix.T).T, color=BLUE, linewidth=3)
     rows = "\n".join("  ".join(f"{round(x, 2) + 0:5.2f}" for x in row) for row in matrix.tolist())
