@@ -19,7 +19,7 @@ from capslib.memory import keep_freed_memory
 from capslib.training.loop import Run
 
 MODELS = ("orthcaps-s", "efficient-capsnet", "capsnet")
-RATES = (1e-3, 3e-3, 1e-2, 3e-2)
+RATES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
 EPOCHS = (0.5, 1, 2, 3, 4, 6, 8)
 RECIPE = Recipe(epochs=1, batch_size=128, shift=0, flip=False, precision="bfloat16")
 

@@ -22,6 +22,7 @@ SLIPS = {
     "votes": ("ijda", "ijad", "transposed"),
     "dynamic-routing": ("softmax(dim=2)", "softmax(dim=1)", "over the children"),
     "m-step": (" / shares.sum(dim=1, keepdim=True)", "", "divide by their sum"),
+    "e-step": ("variance.sqrt()", "variance", "root of its variance"),
     "self-activations": (
         "activations.sum(dim=1, keepdim=True)",
         "activations.sum()",
@@ -100,6 +101,7 @@ def squash_with(length):
         (lambda s: s.copy_(cf.squash(s)), "changes s in place"),
         (lambda s: cf.squash(s)[None], "shape [2], but has [1, 2]"),
         (lambda s: cf.squash(s).numpy(), "should be a tensor"),
+        (lambda s: s * s.norm(dim=-1) / (1 + s.norm(dim=-1) ** 2), "keepdim"),
         (lambda s: s.nonsense, "raised AttributeError"),
         (lambda: 0, "raised TypeError"),
         (torch.ones(2), "the function itself"),
@@ -108,6 +110,16 @@ def squash_with(length):
 def test_other_faults_are_described_and_raise_nothing(answer, message):
     found = check("squash", answer)
     assert not found and message in found.message
+
+
+def test_several_results_are_counted_and_named_and_may_be_plain_numbers():
+    right = EXERCISES["m-step"].right
+    found = check("m-step", lambda votes, shares: (shares.sum(1), *right(votes, shares)))
+    assert "return 2 values" in found.message and "raised" not in found.message
+    found = check("m-step", lambda *given: (right(*given)[0], 2 * right(*given)[1]))
+    assert "the variance should be" in found.message and "the mean" not in found.message
+    right = EXERCISES["novel-accuracy"].right
+    assert check("novel-accuracy", lambda *given: [float(part) for part in right(*given)])
 
 
 def test_an_epsilon_in_the_divisor_is_fine():

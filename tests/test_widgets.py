@@ -61,6 +61,10 @@ def test_every_control_changes_the_picture(name):
     assert set(moves) == set(widget.controls)
     for control, value in moves.items():
         assert_moves(widget, control, value)
+    figure = figure_of(widget)
+    to_png(figure)
+    for text in [*figure.texts, *(text for axes in figure.axes for text in axes.texts)]:
+        assert figure.bbox.contains(*text.get_window_extent().p1), f"{text} is off the picture"
 
 
 def test_the_grid_has_the_papers_columns_and_can_be_widened():

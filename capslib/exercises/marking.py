@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ class Exercise:
     cases: list[Case]
     slips: dict[str, Callable[..., Any]]  # what to ask the learner, and the slip that earns it
     trained_through: bool = False  # must a gradient reach the first argument?
+    parts: tuple[str, ...] = ()  # the names of the results, where there are several
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def mark(exercise: Exercise, answer: Callable[..., Any]) -> Verdict:
     if all(result is None or result is ... for result in results):
         return Verdict(False, "not yet solved (your function returns nothing)")
     for given, got in zip(exercise.cases, results, strict=True):
-        fault = difference(got, attempt(exercise.right, given))
+        fault = differences(got, attempt(exercise.right, given), exercise.parts)
         if fault:
             return Verdict(
                 False, f"{describe(given)}\n{fault}\n{advice(exercise, results)}".strip()
@@ -71,31 +73,41 @@ def copies(given: Case) -> list[Any]:
 
 
 def attempt(function: Callable[..., Any], given: Case) -> Any:
-    """Return the result, or else the error. Numbers and pairs of tensors become one tensor."""
+    """Return the result, or else the error. Numbers, and results of one shape, become a tensor."""
     try:
         result = function(*copies(given))
-        if isinstance(result, tuple | list) and result and all(map(torch.is_tensor, result)):
-            return torch.stack(list(result)).detach()
-        return tensor(result) if isinstance(result, int | float) else result
     except Exception as error:
         return error
+    if isinstance(result, tuple | list):
+        with suppress(RuntimeError, TypeError, ValueError):
+            return torch.stack([torch.as_tensor(part) for part in result])
+    return tensor(result) if isinstance(result, int | float) else result
 
 
-def difference(got: Any, wanted: Tensor) -> str:
+def differences(got: Any, wanted: Tensor, parts: tuple[str, ...]) -> str:
     """Say how `got` differs from `wanted`, or return "" if it does not."""
     if isinstance(got, Exception):
         return f"your function raised {type(got).__name__}: {got}"
+    if not parts:
+        return difference(got, wanted, "result")
+    if not isinstance(got, Tensor) or got.shape[:1] != (len(parts),):
+        return f"return {len(parts)} values of one shape: the {' and the '.join(parts)}."
+    return "\n".join(filter(None, map(difference, got, wanted, parts)))
+
+
+def difference(got: Any, wanted: Tensor, name: str) -> str:
     if not isinstance(got, Tensor):
-        return f"the result should be a tensor, but is {reprlib.repr(got)}."
+        return f"the {name} should be a tensor, but is {reprlib.repr(got)}."
     if got.shape != wanted.shape:
-        return f"the result should have the shape {list(wanted.shape)}, but has {list(got.shape)}."
+        return f"the {name} should have the shape {list(wanted.shape)}, but has {list(got.shape)}."
     if same(got, wanted):
         return ""
     if wanted.numel() <= 12:
-        return f"the result should be {show(wanted)}, but is {show(got)}."
+        return f"the {name} should be {show(wanted)}, but is {show(got)}."
     worst = (got.cpu().double() - wanted).abs().nan_to_num(torch.inf).argmax()
     place = [int(index) for index in torch.unravel_index(worst, wanted.shape)]
-    return f"entry {place} should be {show(wanted.take(worst))}, but is {show(got.take(worst))}."
+    right, wrong = show(wanted.take(worst)), show(got.take(worst))
+    return f"entry {place} of the {name} should be {right}, but is {wrong}."
 
 
 def same(a: Tensor, b: Tensor) -> bool:
@@ -116,6 +128,8 @@ def advice(exercise: Exercise, results: list[Any]) -> str:
             return question
     if any(isinstance(result, Tensor) and not finite(result) for result in results):
         return "Does something divide by zero?"
+    if any(isinstance(result, RuntimeError) and "size" in str(result) for result in results):
+        return "Print the shapes on the way. A sum or a norm drops its axis, unless keepdim=True."
     return ""
 
 
@@ -140,7 +154,7 @@ def gradient_fault(answer: Callable[..., Any], given: Case) -> str:
     except (RuntimeError, AttributeError):
         return "no gradient gets through. Avoid .item(), .detach(), NumPy and in-place changes."
     if not finite(gradient):
-        return "the gradient is NaN. A square root has no slope at zero: use .norm() instead."
+        return "the gradient is NaN. A root's slope is infinite at 0: use .norm(), which copes."
     return ""
 
 
@@ -150,7 +164,7 @@ def show(value: Any) -> str:
         return f"{value:g}"
     if value.numel() > 12:
         return f"a tensor of shape {list(value.shape)}"
-    return f"[{', '.join(map(show, value))}]" if value.ndim else f"{value.item() + 0:.4g}"
+    return f"[{', '.join(map(show, value))}]" if value.ndim else f"{round(value.item(), 6) + 0:.4g}"
 
 
 def describe(given: Case) -> str:

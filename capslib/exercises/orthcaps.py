@@ -1,6 +1,7 @@
 """The exercises of lessons 06 to 10: the parts of OrthCaps."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -31,14 +32,14 @@ def attend(
 
 
 def normed_lengths(
-    s: Tensor, gain: Tensor, bias: Tensor, axis: int = 0, unbiased: int = 0
+    s: Tensor, gain: Tensor, bias: Tensor, axis: int | tuple[int, int] = 0, unbiased: int = 0
 ) -> Tensor:
     n = cf.length(s)
     variance = n.var(axis, correction=unbiased, keepdim=True)
     return gain * (n - n.mean(axis, keepdim=True)) / (variance + 1e-5).sqrt() + bias
 
 
-def capsule_relu(s: Tensor, gain: Tensor, bias: Tensor, **slips: int) -> Tensor:
+def capsule_relu(s: Tensor, gain: Tensor, bias: Tensor, **slips: Any) -> Tensor:
     return cf.scale(cf.unit(s), normed_lengths(s, gain, bias, **slips).relu())
 
 
@@ -129,7 +130,7 @@ EXERCISES = {
         [case(scores=[[1.0, 0.5, -1.0]]), case(scores=noise(6, 5)), case(scores=noise(2, 9) / 4)],
         {
             "That is softmax, which never gives a zero.": partial(cf.normalise, alpha=1),
-            "Your level counts every score. Count only those that stay above it.": lambda z: (
+            "Your level counts every score. Did you sort downwards?": lambda z: (
                 z - (z.sum(-1, keepdim=True) - 1) / z.shape[-1]
             ).relu(),
             "You clip at 0 and divide. Sparsemax subtracts a level and clips.": lambda z: (
@@ -148,6 +149,10 @@ EXERCISES = {
         ],
         {
             "Did you divide the scores by √d?": partial(attend, root=0),
+            "You divide the scores by d. Divide by its root.": partial(attend, root=1),
+            "The halves are swapped: the mixture comes first.": lambda u, w: attend(u, w).roll(
+                len(w), -1
+            ),
             "That is softmax. Use α = 1.5.": partial(attend, alpha=1),
             "You normalise over the receivers. Normalise over the senders.": partial(
                 attend, axis=1
@@ -190,6 +195,9 @@ EXERCISES = {
             "You normalise over the types. BatchNorm goes over the batch.": partial(
                 capsule_relu, axis=1
             ),
+            "All types share one mean. Each has its own: use dim=0.": partial(
+                capsule_relu, axis=(0, 1)
+            ),
             "BatchNorm's variance divides by B, not B − 1: pass correction=0.": partial(
                 capsule_relu, unbiased=1
             ),
@@ -208,6 +216,9 @@ EXERCISES = {
             "A capsule takes neighbouring channels: split as (types, dim), not (dim, types).": (
                 lambda x, dim: x.unflatten(1, (dim, -1)).movedim(1, -1)
             ),
+            "Height and width are swapped. Use movedim, not transpose.": lambda x, dim: to_capsules(
+                x, dim
+            ).transpose(2, 3),
             "The pose is not yet the last axis.": lambda x, dim: x.unflatten(1, (-1, dim)),
         },
     ),

@@ -44,6 +44,13 @@ def undivided_m_step(votes: Tensor, shares: Tensor) -> Tensor:
     return torch.stack([mean, (shares[..., None] * (votes - mean[:, None]) ** 2).sum(1)])
 
 
+def e_step(
+    votes: Tensor, mean: Tensor, variance: Tensor, activations: Tensor, axis: int = 2
+) -> Tensor:
+    misfit = (votes - mean[:, None]) ** 2 / variance[:, None] + variance[:, None].log()
+    return (activations[:, None].log() - misfit.sum(-1) / 2).softmax(axis)
+
+
 EXERCISES = {
     "squash": Exercise(
         cf.squash,
@@ -122,6 +129,7 @@ EXERCISES = {
                 route, memory=0
             ),
             "The couplings never change. Do you update the logits?": lambda v, _: route(v, 1),
+            "You always go round three times. Use `iterations`.": lambda votes, _: route(votes, 3),
             "You go round once too often.": lambda votes, n: route(votes, n + 1),
         },
     ),
@@ -138,10 +146,43 @@ EXERCISES = {
                 m_step(v, s)[0],
                 (v - m_step(v, s)[0][:, None]).square().mean(1),
             ),
+            "You divide each child's shares by their sum. Divide each parent's.": lambda v, s: (
+                undivided_m_step(v, s / s.sum(2, keepdim=True))
+            ),
             "That is the standard deviation. Return the variance.": lambda v, s: (
                 m_step(v, s)[0],
                 m_step(v, s)[1].sqrt(),
             ),
+        },
+        parts=("mean", "variance"),
+    ),
+    "e-step": Exercise(
+        e_step,
+        [
+            case(
+                votes=[[[[1.0], [1.0]]]],
+                mean=[[[0.0], [1.0]]],
+                variance=[[[1.0], [4.0]]],
+                activations=[[0.9, 0.3]],
+            ),
+            case(
+                votes=noise(2, 7, 3, 5),
+                mean=noise(2, 3, 5, seed=1),
+                variance=1 + noise(2, 3, 5, seed=2).abs(),
+                activations=noise(2, 3, seed=3).sigmoid(),
+            ),
+        ],
+        {
+            "Your softmax runs over the children. It should run over the parents.": partial(
+                e_step, axis=1
+            ),
+            "The parents' activations play no part. Add their logarithms.": lambda v, m, s, a: (
+                e_step(v, m, s, a**0)
+            ),
+            "You add the activations. Add their logarithms.": lambda v, m, s, a: e_step(
+                v, m, s, a.exp()
+            ),
+            "A bell's width is the root of its variance.": lambda v, m, s, a: e_step(v, m, s**2, a),
         },
     ),
     "self-activations": Exercise(
@@ -158,6 +199,9 @@ EXERCISES = {
                 lambda c, a: (c * a[..., None]).mean(1)
             ),
             "All children count alike. Weigh each by its activation.": lambda c, a: c.mean(1),
+            "You take a softmax. A plain division is enough.": lambda c, a: (
+                (c * a[..., None]).sum(1).softmax(1)
+            ),
             "Your total runs over the whole batch. Each picture has its own.": lambda c, a: (
                 (c * a[..., None]).sum(1) / a.sum()
             ),

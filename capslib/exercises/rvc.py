@@ -47,6 +47,9 @@ EXERCISES = {
         ],
         {
             "Your rows sum to 1. Each receiver's column should.": partial(attention, axis=2),
+            "Your softmax runs over the batch. The senders are on axis 1.": partial(
+                attention, axis=0
+            ),
             "Are the distances squared?": partial(attention, power=1),
             "Far keys get the most attention. Is the minus sign there?": lambda a, b, r, tau: (
                 attention(a, b, r, -tau)

@@ -83,7 +83,7 @@ EXERCISES = {
         lambda points, degrees: turn(points, -degrees * DEGREE),
         [case(points=[[1.0, 0.0]], degrees=90.0), case(points=noise(5, 2), degrees=-25.0)],
         {
-            "You turn the other way. On a screen, y points down.": lambda points, degrees: turn(
+            "You turn the other way. Is a sign or a .T wrong?": lambda points, degrees: turn(
                 points, degrees * DEGREE
             ),
             "Sine and cosine take radians.": lambda points, degrees: turn(points, -degrees),
@@ -113,5 +113,6 @@ EXERCISES = {
                 mean(r, a.abs() >= limit),
             ),
         },
+        parts=("familiar accuracy", "novel accuracy"),
     ),
 }

@@ -42,7 +42,7 @@ def draw_scores(axes: Axes, scores: Tensor, classes: Sequence[str]) -> None:
     colours = [BLUE if k == scores.argmax() else GREY for k in shown]
     axes.barh(range(len(shown)), numbers(scores[shown]), color=colours, alpha=0.5)
     for row, k in enumerate(shown):
-        axes.text(0.02, row, classes[k], va="center", fontsize=8)
+        axes.text(0.02, row, f"{k} {classes[k]}", va="center", fontsize=8)
     axes.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5), yticks=[], xticks=(0, 0.5, 1))
     axes.set(xlabel="length of the class capsule", ylabel="class")
 
@@ -102,10 +102,13 @@ def histogram(samples: Mapping[str, Any], xlabel: str) -> Figure:
 
 
 @styled
-def heatmap(values: Any, xlabel: str, ylabel: str, label: str) -> Figure:
-    """Plot a matrix. `label` says what its entries are."""
+def heatmap(values: Any, xlabel: str, ylabel: str, label: str, names: Sequence[str] = ()) -> Figure:
+    """Plot a matrix. `label` says what its entries are, and `names` what its rows are."""
     rows, columns = numbers(values).shape
-    figure, (axes,) = panels(6 if columns > 3 * rows else 3.2, height=2.8, margin=1)
+    width, gap = 6 if columns > 3 * rows else 3.2, 1.3 if names else 0.7
+    figure, (axes,) = panels(width, height=2.8, gap=gap, margin=1)
     draw_heat(axes, values, label)
+    if names:
+        axes.set_yticks(range(rows), names)
     axes.set(xlabel=xlabel, ylabel=ylabel)
     return figure

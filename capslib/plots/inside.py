@@ -64,6 +64,7 @@ def attention_map(image: Tensor, routed: Capsules, classes: Sequence[str], title
     assert routed.couplings is not None
     draw_heat(right, routed.couplings, "attention", top=max(0.3, float(routed.couplings.max())))
     right.set(xlabel="receiving class", ylabel="sending class", title=title)
+    right.locator_params(nbins=6)
     return figure
 
 
@@ -93,7 +94,7 @@ def flow_by_depth(flows: Mapping[str, Flow], title: str) -> Figure:
         draw_lines(axes, range(1, len(next(iter(curves.values()))) + 1), curves, log=True)
         axes.set(xlabel="layer", ylabel=label, ylim=(3e-13, 1e3))
     left.set_title(f"{title} (the plots stop at 1e-12)", loc="left")
-    left.legend(loc="center right")
+    figure.legend(*left.get_legend_handles_labels(), loc="upper right", ncols=len(flows))
     return figure
 
 
@@ -108,6 +109,8 @@ def layer_view(image: Tensor, layer: Capsules, name: str) -> Figure:
         poses = poses.flatten(1, 2)[torch.arange(len(poses)), places]
     draw_heat(middle, lengths.reshape(len(lengths), -1), "length")
     middle.set(xlabel="position", ylabel="type", title=f"{name}\n{list(layer.poses.shape)}")
+    if lengths[0].numel() == 1:
+        middle.set(xticks=[], xlabel="one position")
     draw_heat(right, poses, "value")
     right.set(xlabel="dimension", title="each type's longest capsule")
     return figure

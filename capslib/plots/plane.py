@@ -23,6 +23,9 @@ def plane(axes: Axes, reach: float, title: str = "") -> None:
 
 
 def arrow(axes: Axes, tip: Tensor, colour: Any, width: float = 2) -> None:
+    if tip.norm() < 0.06 * axes.get_xlim()[1]:  # a head longer than its arrow would point back
+        axes.plot(*tip.tolist(), ".", color=colour, markersize=3 * width)
+        return
     style = {"arrowstyle": "-|>", "color": colour, "linewidth": width, "shrinkA": 0, "shrinkB": 0}
     axes.annotate("", tuple(tip.tolist()), (0, 0), arrowprops=style, annotation_clip=False)
 
@@ -83,17 +86,18 @@ def mirrored(normals: Tensor, matrix: Tensor) -> Figure:
     letter = torch.tensor(
         [[0.3, 0.2], [0.3, 0.55], [0.55, 0.55], [0.3, 0.55], [0.3, 0.9], [0.7, 0.9]]
     )
-    figure, (axes, words) = panels(3.2, 2, height=3.2, gap=0.5)
+    figure, (axes,) = panels(3.2, height=3.2, gap=0.5, margin=2.2)
     plane(axes, 1.3, "the letter (orange) and its image (blue)")
     for number, (normal, colour) in enumerate(zip(normals, ("black", "0.45"), strict=False), 1):
         axes.axline((0, 0), (-float(normal[1]), float(normal[0])), color=colour, linestyle="--")
         arrow(axes, 0.5 * normal, colour, 1)
-        x, y = (0.62 * normal).tolist()
+        x, y = ((0.47 + 0.15 * number) * normal).tolist()
         axes.text(x, y, f"b{number}", color=colour, ha="center", va="center")
     axes.plot(*numbers(letter).T, color=ORANGE, linewidth=3)
     axes.plot(*numbers(letter @ matrix.T).T, color=BLUE, linewidth=3)
     rows = "\n".join("  ".join(f"{round(x, 2) + 0:5.2f}" for x in row) for row in matrix.tolist())
-    text = f"W =\n{rows}\n\ndeterminant {matrix.det():+.0f}"
-    words.text(0, 0.5, text, family="DejaVu Sans Mono", fontsize=11, va="center")
-    words.set_axis_off()
+    text = f"W =\n{rows}\n\ndeterminant {matrix.det():+.0f}\n"
+    angle = round(float(matrix[1, 0].atan2(matrix[0, 0]).rad2deg()))
+    text += f"a turn by {angle}°" if matrix.det() > 0 else "a mirror image"
+    figure.text(0.69, 0.5, text, family="DejaVu Sans Mono", fontsize=11, va="center")
     return figure

@@ -46,4 +46,4 @@ def draw_histogram(axes: Axes, pruned: Pruned) -> None:
     axes.set_yticks((0.1, 1, 10, 100), ("0.1", "1", "10", "100"))
     axes.set_yticks([], minor=True)
     axes.set_title(f"{pruned.removed:.1%} of the capsules are removed")
-    axes.legend(loc="upper left", fontsize=8)
+    axes.legend(loc="upper left", fontsize=8, frameon=True, framealpha=1, edgecolor="none")

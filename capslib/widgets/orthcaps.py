@@ -20,12 +20,13 @@ from capslib.widgets.inputs import (
     as_model,
     as_split,
     capsule_layers,
+    classes_of,
     one_of,
     picture_slider,
 )
 
 DEEP = "orthcaps-d/fashion-mnist"
-TWINS = {"Householder": DEEP, "unconstrained": f"{DEEP}-unconstrained"}
+TWINS = {"orthogonal": DEEP, "unconstrained": f"{DEEP}-unconstrained"}
 
 
 def pruning(model: Model = "orthcaps-s/fashion-mnist", split: Split | None = None) -> Explorer:
@@ -95,10 +96,16 @@ def follow(model: Model = DEEP, pictures: Pictures = None) -> Explorer:
     network = as_model(model)
     images = as_images(pictures, network)[:20]
     layers = capsule_layers(network, images)
+
+    def draw(layer: str, picture: int) -> Figure:
+        capsules, title = one_of(layers[layer], picture), layer
+        if layer == list(layers)[-1] and capsules.activations.ndim == 1:
+            winner = int(capsules.activations.argmax())
+            title += f": {winner} is {classes_of(network, winner + 1)[winner]}"
+        return plots.layer_view(images[picture], capsules, title)
+
     return Explorer(
-        lambda layer, picture: plots.layer_view(
-            images[picture], one_of(layers[layer], picture), layer
-        ),
+        draw,
         layer=SelectionSlider(options=list(layers), description="layer", readout=False),
         picture=picture_slider(images),
     )
