@@ -44,6 +44,8 @@ def page(lesson: NotebookNode) -> str:
     for cell in lesson.cells:
         if cell.cell_type == "markdown":
             cell.source = re.sub(r"\]\(([\w-]+)\.ipynb\)", r"](\1.html)", cell.source)
+    if not any(cell.get("outputs") for cell in lesson.cells):
+        raise ValueError(f"{title_of(lesson)!r} has no outputs. Run scripts/refresh_notebooks.py.")
     lesson.metadata.title = title_of(lesson)
     return HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True).from_notebook_node(
         lesson
@@ -84,5 +86,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     try:
         export(options.form, options.folder.expanduser())
-    except OSError as error:
+    except (OSError, ValueError) as error:
         sys.exit(str(error))

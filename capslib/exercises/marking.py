@@ -129,7 +129,7 @@ def advice(exercise: Exercise, results: list[Any]) -> str:
     if any(isinstance(result, Tensor) and not finite(result) for result in results):
         return "Does something divide by zero?"
     if any(isinstance(result, RuntimeError) and "size" in str(result) for result in results):
-        return "Print the shapes on the way. A sum or a norm drops its axis, unless keepdim=True."
+        return "Print the shapes on the way. Is a size written in, or an axis (or keepdim) missing?"
     return ""
 
 

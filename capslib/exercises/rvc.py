@@ -111,6 +111,9 @@ EXERCISES = {
             "You replace the dimension. Add the offset to it.": lambda pose, offsets: (
                 nudge(pose, offsets) - pose.diag()[:, None]
             ),
+            "These are only the steps. Add the pose to them.": lambda pose, offsets: nudge(
+                0 * pose, offsets
+            ),
             "All dimensions move at once. Row d moves only dimension d.": lambda pose, offsets: (
                 pose + offsets[:, None]
             ).expand(len(pose), -1, -1),
