@@ -3,6 +3,7 @@
 import platform
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import accumulate
 from statistics import median
 from typing import Any
@@ -29,7 +30,8 @@ def race(*rivals: Work, seconds: float = 4) -> list[float]:
 def timed(work: Work) -> float:
     started = time.perf_counter()
     work()
-    torch.zeros(1, device=DEVICE).item()  # waits for the device
+    if DEVICE.type != "cpu":
+        torch.zeros(1, device=DEVICE).item()  # waits for the device
     return time.perf_counter() - started
 
 
@@ -47,11 +49,16 @@ def peak_bytes(work: Work) -> int:
     return max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
 
 
+@cache  # so that making it is not timed
+def probe(shape: torch.Size, device: torch.device) -> Tensor:
+    return torch.arange(shape.numel(), device=device).cos().view(shape)
+
+
 def forward_backward(function: Callable[..., Any], inputs: Sequence[Tensor]) -> list[Tensor]:
     """Return the outputs, and the inputs' gradients under a fixed probe. Couplings get none."""
     outputs = function(*inputs)
     outputs = [outputs] if isinstance(outputs, Tensor) else list(outputs[:-1])
-    probes = [torch.arange(out.numel(), device=out.device).cos().view(out.shape) for out in outputs]
+    probes = [probe(out.shape, out.device) for out in outputs]
     return [*(out.detach() for out in outputs), *torch.autograd.grad(outputs, inputs, probes)]
 
 

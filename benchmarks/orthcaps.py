@@ -1,6 +1,7 @@
 """Householder against the chain, and OrthCaps-D's two routings: python -m benchmarks.orthcaps."""
 
 from functools import partial
+from timeit import timeit
 
 import torch
 
@@ -13,14 +14,18 @@ from capslib.training.loop import Run
 
 
 def householder() -> None:
-    heading("Matrices of 16×16", "ms", "Speed-up", "Largest error")
+    heading("Matrices of 16×16", "ms", "Speed-up", "For a lone call", "Largest error")
     for count in (1, 48, 256, 1008):  # 48 make one complete routing, and 1008 all of OrthCaps-D's
         inputs = [torch.randn(count, 16, 16, device=DEVICE, requires_grad=True)]
         theirs, ours = (partial(forward_backward, m.householder, inputs) for m in (textbook, cf))
-        error, (slow, fast) = disagreement(ours(), theirs()), race(theirs, ours, seconds=1)
+        error = disagreement(ours(), theirs())
         if not error < 1e-4:
             raise AssertionError(f"householder differs from the chain by {error:.0e}.")
-        row(count, f"{slow * 1e3:.2f} → {fast * 1e3:.2f}", f"{slow / fast:.1f}×", f"{error:.0e}")
+        # A lone call finds the caches cold, and that is much of a fraction of a millisecond.
+        slow, fast = race(*(partial(timeit, work, number=10) for work in (theirs, ours)), seconds=2)
+        lone_slow, lone_fast = race(theirs, ours, seconds=2)
+        ratios = f"{slow / fast:.1f}×", f"{lone_slow / lone_fast:.1f}×"
+        row(count, f"{slow * 100:.2f} → {fast * 100:.2f}", *ratios, f"{error:.0e}")
 
 
 def deep_step() -> None:

@@ -1,8 +1,10 @@
 """How soon each model reaches 90% on Fashion-MNIST: python -m benchmarks.race RUNS_FOLDER.
 
 Each model gets the best of `RATES` on a short run, and then ever larger budgets until a whole run
-ends at 90% on the validation split. The runs are kept in the folder, so they may be made on a busy
-computer. The time is their steps times a step's time, which is measured afresh, in turns.
+ends at 90% on the validation split. One that never does gets a lower bound.
+
+The runs are kept in the folder, so they may be made on a busy computer. The time is their steps
+times a step's time, which is measured afresh, in turns.
 """
 
 import math
@@ -20,7 +22,7 @@ from capslib.training.loop import Run
 
 MODELS = ("orthcaps-s", "efficient-capsnet", "capsnet")
 RATES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
-EPOCHS = (0.5, 1, 2, 3, 4, 6, 8)
+EPOCHS = (0.5, 1, 2)
 RECIPE = Recipe(epochs=1, batch_size=128, shift=0, flip=False, precision="bfloat16")
 
 
@@ -36,13 +38,13 @@ def accuracy(name: str, data: Data, rate: float, epochs: float, home: Path) -> f
 
 
 def budget(name: str, data: Data, home: Path) -> tuple[float, float, float]:
-    """Return the tuned rate, the first budget that reaches 90%, and its accuracy."""
+    """Return the tuned rate, the first budget that reaches 90% or else the last, and its accuracy."""
     quick = replace(data, val=data.val[:2000])
     rate = max(RATES, key=lambda rate: accuracy(name, quick, rate, 0.1, home))
     for epochs in EPOCHS:
         if (reached := accuracy(name, data, rate, epochs, home)) >= 0.9:
-            return rate, epochs, reached
-    raise RuntimeError(f"{name} did not reach 90% in {EPOCHS[-1]} epochs.")
+            break
+    return rate, epochs, reached
 
 
 def main(home: Path) -> None:
@@ -58,7 +60,9 @@ def main(home: Path) -> None:
     ]
     heading("Model", "Rate", "Epochs", "Validation", "Seconds", "Ratio")
     for name, (rate, epochs, reached), taken in zip(MODELS, budgets, seconds, strict=True):
-        row(name, rate, epochs, f"{reached:.1%}", f"{taken:.0f}", f"{taken / seconds[0]:.1f}×")
+        over = "" if reached >= 0.9 else "over "
+        ratio = f"{over}{taken / seconds[0]:.1f}×"
+        row(name, rate, epochs, f"{reached:.1%}", f"{over}{taken:.0f}", ratio)
 
 
 if __name__ == "__main__":

@@ -44,6 +44,11 @@ def test_reconstruction_term():
 @pytest.mark.parametrize(("k", "d"), [(1, 2), (3, 5), (6, 6), (7, 4)])
 def test_householder(k, d):
     assert_same_function(cf.householder, lambda b: each(loops.householder, b), doubles(2, k, d))
+    assert_same_function(
+        lambda b: cf.householder(b, columns=2),
+        lambda b: each(loops.householder, b)[..., :2],
+        doubles(2, k, d),
+    )
 
 
 def test_orthogonality_error():

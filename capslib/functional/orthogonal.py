@@ -1,7 +1,10 @@
 """Makes orthogonal matrices, and measures how far others are from it."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn.functional import conv2d
 
 from capslib.functional.vectors import no_autocast, widen
@@ -14,15 +17,39 @@ def householder(b: Tensor, columns: int | None = None) -> Tensor:
     chain of k products. A zero row reflects nothing.
     """
     k, d = b.shape[-2:]
-    rows = widen(b).reshape(-1, k, d)
-    eye = torch.eye(max(k, d), dtype=rows.dtype, device=b.device)
     with no_autocast(b):
-        # The product is I + bᵀ T⁻¹ b, where −T is the upper triangle of b bᵀ, diagonal halved.
-        triangle = rows @ rows.mT * (eye[:k, :k] / 2 - 1)  # the solve ignores the lower part
-        triangle -= 1e-30 * eye[:k, :k]  # so that a zero row does not make it singular
-        solved = torch.linalg.solve_triangular(triangle, rows.mT, upper=True, left=False)
-        product = torch.baddbmm(eye[:d, : columns or d], solved, rows[..., :columns])
+        product = Reflections.apply(widen(b).reshape(-1, k, d), columns or d)
     return product.view(*b.shape[:-2], d, -1).to(torch.result_type(b, 1.0))
+
+
+class Reflections(torch.autograd.Function):
+    """The product is I − Bᵀ T⁻¹ B, where T is the upper triangle of B Bᵀ, its diagonal halved.
+
+    The gradient is written out, so that it can use T⁻¹ again and needs no second solve.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, b: Tensor, columns: int) -> Tensor:
+        triangle = b.bmm(b.mT)  # the solve reads only its upper part
+        triangle.diagonal(0, 1, 2).mul_(0.5).clamp_(min=1e-30)  # not singular at a zero row
+        eye = torch.eye(b.shape[1], dtype=b.dtype, device=b.device)
+        # On a CPU, solving from the right is the faster way to the same inverse.
+        inverse = torch.linalg.solve_triangular(triangle, eye, upper=True, left=False)
+        solved = inverse.bmm(b[..., :columns])  # [batch, k, columns]
+        ctx.save_for_backward(b, inverse, solved)
+        eye = torch.eye(b.shape[2], columns, dtype=b.dtype, device=b.device)
+        return torch.baddbmm(eye, b.mT, solved, alpha=-1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        b, inverse, solved = ctx.saved_tensors
+        by_last = inverse.mT.bmm(b.bmm(gradient))  # B appears last, in the triangle, and first
+        by_triangle = by_last.bmm(solved.mT).triu_()
+        by_gram = by_triangle.triu(1).add_(by_triangle.mT)
+        by_b = by_gram.bmm(b).baddbmm_(solved, gradient.mT, alpha=-1)
+        by_b[..., : by_last.shape[2]].sub_(by_last)
+        return by_b, None
 
 
 def gram_residual(weight: Tensor) -> Tensor:
