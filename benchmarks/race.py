@@ -38,7 +38,7 @@ def accuracy(name: str, data: Data, rate: float, epochs: float, home: Path) -> f
 
 
 def budget(name: str, data: Data, home: Path) -> tuple[float, float, float]:
-    """Return the tuned rate, the first budget that reaches 90% or else the last, and its accuracy."""
+    """Return the tuned rate, the first budget to reach 90% (or the last), and its accuracy."""
     quick = replace(data, val=data.val[:2000])
     rate = max(RATES, key=lambda rate: accuracy(name, quick, rate, 0.1, home))
     for epochs in EPOCHS:

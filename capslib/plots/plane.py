@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle
+from matplotlib.patches import Circle, Wedge
 from torch import Tensor
 
 from capslib.drawing import BLUE, GREY, ORANGE, panels, styled
@@ -33,11 +33,14 @@ def arrow(axes: Axes, tip: Tensor, colour: Any, width: float = 2) -> None:
 @styled
 def squashed(s: Tensor, v: Tensor, lengths: Tensor, results: Tensor) -> Figure:
     """Show a vector `s` and its squashed `v`, beside the curve of all lengths."""
-    figure, (left, right) = panels(2.4, 3.2)
+    figure, (left, right) = panels(2.8, 3.2, height=2.8)
     plane(left, 3.2, "before (orange) and after (blue)")
     left.add_patch(Circle((0, 0), 1, fill=False, color=GREY, linestyle=":"))
-    arrow(left, s, ORANGE)
-    arrow(left, v, BLUE, 3)
+    for vector, colour in ((s, ORANGE), (v, BLUE)):  # a fan shows the length and the angle
+        first, last = sorted((0.0, float(vector[1].atan2(vector[0]).rad2deg())))
+        left.add_patch(Wedge((0, 0), float(vector.norm()), first, last, color=colour, alpha=0.2))
+    arrow(left, s, ORANGE, 4)
+    arrow(left, v, BLUE, 4)
     right.plot(numbers(lengths), numbers(results), color=GREY)
     right.plot(float(s.norm()), float(v.norm()), "o", color=BLUE)
     right.set(xlabel="length before", ylabel="length after", ylim=(-0.03, 1.03))
