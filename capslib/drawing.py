@@ -92,3 +92,9 @@ def show_image(axes: Axes, image: Tensor, **options: Any) -> None:
         interpolation="nearest",
         **options,
     )
+
+
+def draw_picture(axes: Axes, image: Tensor, title: str = "") -> None:
+    show_image(axes, image)
+    axes.set_title(title)
+    axes.set_axis_off()

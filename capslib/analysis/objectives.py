@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from capslib import functional as cf
+from capslib.analysis.trace import recording
 from capslib.devices import borrowed, device_of
-from capslib.layers import Capsules
 from capslib.models.inputs import check_labels, to_pixels
 
 
@@ -38,18 +38,9 @@ def logit_margin(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
 
 def vote_loss(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     """Cross-entropy on the log length of each class's squashed mean vote."""
-    calls: list[tuple[nn.Module, Tensor]] = []
-
-    def record(module: nn.Module, inputs: Any, output: object) -> None:
-        if isinstance(output, Capsules) and inputs:
-            calls.append((module, inputs[0]))
-
-    hooks = [module.register_forward_hook(record) for module in model.modules()]
-    try:
+    with recording(model) as recorded:
         model(images)
-    finally:
-        for hook in hooks:
-            hook.remove()
+    calls = [(layer, inputs[0]) for layer, inputs, _ in recorded.values() if inputs]
     voters: list[Any] = list(calls[-1][0].modules()) if calls else []
     voter = next((module for module in voters if hasattr(module, "mean_votes")), None)
     if voter is None:

@@ -54,11 +54,12 @@ def mark(exercise: Exercise, answer: Callable[..., Any]) -> Verdict:
     results = [attempt(answer, given) for given in exercise.cases]
     if all(result is None or result is ... for result in results):
         return Verdict(False, "not yet solved (your function returns nothing)")
-    for given, got in zip(exercise.cases, results, strict=True):
-        fault = differences(got, attempt(exercise.right, given), exercise.parts)
+    targets = [attempt(exercise.right, given) for given in exercise.cases]
+    for given, got, wanted in zip(exercise.cases, results, targets, strict=True):
+        fault = differences(got, wanted, exercise.parts)
         if fault:
             return Verdict(
-                False, f"{describe(given)}\n{fault}\n{advice(exercise, results)}".strip()
+                False, f"{describe(given)}\n{fault}\n{advice(exercise, results, targets)}".strip()
             )
         fault = side_effect(answer, given)
         if exercise.trained_through and not fault:
@@ -115,13 +116,10 @@ def same(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and torch.allclose(a.cpu().double(), b.cpu().double(), 1e-3, 2e-4)
 
 
-def advice(exercise: Exercise, results: list[Any]) -> str:
+def advice(exercise: Exercise, results: list[Any], targets: list[Tensor]) -> str:
     """Name a slip that gives the answer's wrong results, wherever both give a finite one."""
     for question, slip in exercise.slips.items():
-        triples = [
-            (got, attempt(slip, given), attempt(exercise.right, given))
-            for got, given in zip(results, exercise.cases, strict=True)
-        ]
+        triples = zip(results, (attempt(slip, c) for c in exercise.cases), targets, strict=True)
         usable = [triple for triple in triples if all(map(finite, triple))]
         matches = all(same(got, slipped) for got, slipped, _ in usable)
         if matches and any(not same(got, wanted) for got, _, wanted in usable):

@@ -30,10 +30,15 @@ def draw_lines(axes: Axes, x: Any, curves: Mapping[str, Any], log: bool = False)
     if (x == x.round()).all():
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 3, 5, 10]))
     if log:
-        axes.set_yscale("log")
-        axes.yaxis.set_major_locator(LogLocator(numticks=5))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.yaxis.set_minor_locator(NullLocator())
+        log_scale(axes)
+
+
+def log_scale(axes: Axes) -> None:
+    """Make the y axis logarithmic, with a few ticks in plain numbers."""
+    axes.set_yscale("log")
+    axes.yaxis.set_major_locator(LogLocator(numticks=5))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.yaxis.set_minor_locator(NullLocator())
 
 
 def draw_scores(axes: Axes, scores: Tensor, classes: Sequence[str]) -> None:

@@ -3,20 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 import torch
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
 from capslib.analysis.depth import Flow
-from capslib.drawing import BLUE, GREY, ORANGE, panels, show_image, styled
+from capslib.drawing import BLUE, GREY, ORANGE, draw_picture, panels, styled
 from capslib.layers import Capsules
 from capslib.plots.charts import draw_heat, draw_lines, draw_scores, numbers
-
-
-def draw_picture(axes: Axes, image: Tensor, title: str = "") -> None:
-    show_image(axes, image)
-    axes.set_title(title)
-    axes.set_axis_off()
 
 
 @styled

@@ -2,12 +2,11 @@
 
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from capslib import functional as cf
 from capslib.analysis import OrthogonalityTrack
 from capslib.drawing import LINES, Picture, styled
-from capslib.plots.charts import draw_key
+from capslib.plots.charts import draw_key, log_scale
 
 
 @styled
@@ -19,11 +18,9 @@ def orthogonality_curves(tracks: dict[str, OrthogonalityTrack], step: int) -> Fi
         line = LINES[index % 4] if len(track.steps) > 1 else "o"
         curves.plot(track.steps, track.errors.clamp(min=1e-8), line, label=f" {name}")
     curves.axvline(step, color="black", linewidth=1)
-    curves.set(xlabel="training step", ylabel="‖WᵀW − I‖", yscale="log")
-    curves.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    curves.yaxis.set_major_locator(LogLocator(numticks=5))
+    curves.set(xlabel="training step", ylabel="‖WᵀW − I‖")
+    log_scale(curves)
     curves.locator_params("x", nbins=5)
-    curves.yaxis.set_minor_locator(NullLocator())
     curves.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
     width = 0.81 / len(tracks)

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from capslib.analysis.perturbation import Perturbations
-from capslib.drawing import BLUE, GREY, Picture, show_image, styled
+from capslib.drawing import BLUE, GREY, Picture, draw_picture, show_image, styled
 
 
 @styled
@@ -31,8 +31,7 @@ def class_capsules(image: Tensor, capsules: Tensor, classes: Sequence[str]) -> F
     """Show one picture beside its class capsules [classes, D] and their lengths."""
     figure = Picture((8, 1 + 0.22 * len(classes)), layout="constrained")
     left, middle, right = figure.subplots(1, 3, width_ratios=(1, 2, 1.2))
-    show_image(left, image)
-    left.set_axis_off()
+    draw_picture(left, image)
     poses = capsules.detach().cpu()
     lengths, limit = poses.norm(dim=1), float(poses.abs().max())
     shown = middle.imshow(poses.numpy(), "RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
@@ -57,10 +56,7 @@ def perturbation_grid(image: Tensor, result: Perturbations, class_name: str) -> 
         (0.72, image, "the picture"),
         (0.44, result.reconstruction, f"redrawn as\n{class_name}"),
     ):
-        small = figure.add_axes((0.02, bottom, 0.2, 0.2))
-        show_image(small, picture)
-        small.set_title(title)
-        small.set_axis_off()
+        draw_picture(figure.add_axes((0.02, bottom, 0.2, 0.2)), picture, title)
     dims, columns = result.pictures.shape[:2]
     sheet = result.pictures.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)  # [C, D·H, columns·W]
     grid = figure.add_axes((0.32, 0.08, 0.66, 0.9))

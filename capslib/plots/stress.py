@@ -6,9 +6,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from capslib.analysis.turning import Turning
-from capslib.drawing import panels, styled
+from capslib.drawing import draw_picture, panels, styled
 from capslib.plots.charts import draw_heat, draw_lines
-from capslib.plots.inside import draw_picture
 
 
 @styled
