@@ -27,7 +27,8 @@ class DynamicRouting(nn.Module):
         super().__init__()
         self.iterations, self.alpha = 1 if uniform else iterations, alpha_of(normaliser)
         # A first sum is then about as long as a child. Twice that saturates squash, and stalls.
-        gain = n_out / n_in**0.5
+        # Among very many parents it starts shorter, or the margin loss would silence them all.
+        gain = min(n_out, 32) / n_in**0.5
         self.votes = VoteWeights(n_in, d_in, n_out, d_out, gain, orthogonality)
 
     def forward(self, poses: Tensor, activations: Tensor) -> Capsules:

@@ -32,7 +32,8 @@ class ResidualVectorRouting(nn.Module):
         if not temperature > 0:
             raise ValueError(f"temperature (τ) must be above 0, but is {temperature}.")
         self.temperature, self.attention = temperature, attention
-        self.prevote = LinearCapsules(n_in, d_in, n_out, d_out, gain=4.0)
+        gain = 4 * min(32 / n_out, 1)  # very many long parents would swamp the margin loss
+        self.prevote = LinearCapsules(n_in, d_in, n_out, d_out, gain)
         self.length_weight = near_identity(n_out)  # W^φ
         self.pose_weight = near_identity(n_out)  # W^p
         self.key1 = near_identity(n_out)  # W^k1
