@@ -104,8 +104,9 @@ def head_scores(maps: Tensor, bilinear: Tensor) -> Tensor:
     """Score every pair of types for every head. Large maps share one Gram matrix for that."""
     batch, n, positions, d = maps.shape
     if positions <= d:
-        queries = torch.einsum("bjpa,hac->bjphc", maps, bilinear)
-        return torch.einsum("bjphc,bipc->bhji", queries, maps)
+        queries = times_each(bilinear.mT.flatten(0, 1), maps.mT)  # [B, N, heads·d, P]
+        scores = queries.view(batch, n * len(bilinear), d * positions) @ maps.mT.flatten(2).mT
+        return scores.unflatten(1, (n, -1)).transpose(1, 2)
     rows = maps.transpose(1, 2).flatten(2)  # [B, P, N·d]
     return torch.einsum("bjaic,hac->bhji", (rows.mT @ rows).view(batch, n, d, n, d), bilinear)
 
@@ -114,10 +115,16 @@ def head_outputs(maps: Tensor, attention: Tensor, values: Tensor) -> Tensor:
     """Sum the heads' outputs. On large maps they fold into one matrix that all positions share."""
     batch, n, positions, d = maps.shape
     if positions <= d:
-        mixed = torch.einsum("bhji,bipa->bjhpa", attention, maps)
-        return torch.einsum("bjhpa,hea->bjpe", mixed, values)
+        mixed = attention.transpose(1, 2).flatten(1, 2) @ maps.mT.flatten(2)  # [B, N·heads, d·P]
+        merge = values.transpose(0, 1).flatten(1)  # [d, heads·d]
+        return times_each(merge, mixed.view(batch, n, merge.shape[1], positions)).mT
     mixer = torch.einsum("bhji,hea->biaje", attention, values).reshape(batch, n * d, n * d)
     return (maps.transpose(1, 2).flatten(2) @ mixer).unflatten(2, (n, d)).transpose(1, 2)
+
+
+def times_each(matrix: Tensor, maps: Tensor) -> Tensor:
+    """Return `matrix @ maps`. With a plain matrix, `@` would first copy them into a new order."""
+    return matrix.expand(*maps.shape[:2], -1, -1) @ maps
 
 
 def identity_couplings(u: Tensor) -> Tensor:
