@@ -214,9 +214,10 @@ def ablation_claims() -> Iterator[Claim]:
             f"{net}, kept",
             expect="no lower",
         )
-        yield Claim(
-            *at, "The cosine chooses them better than chance", NONE, pruned, f"{net}, at random"
-        )
+        text = f"The cosine chooses {net}'s better than chance"
+        yield Claim(*at, text, NONE, pruned, f"{net}, at random")
+    each = "CapsNet, mask on each", "CapsNet, no mask"
+    yield Claim(*at, "A mask on single capsules helps CapsNet", paper, *each)
 
     at, last = ("orthcaps-depth", "fashion-mnist"), ("similar_last", "lower")
     yield Claim(

@@ -75,7 +75,7 @@ def activations(scale: Scale) -> list[Study]:
     kinds = {"Capsule ReLU": "capsule-relu", "squash": "squash", "BatchNorm": "batchnorm-squash"}
     arms = [Arm(f"shallow, {name}", S, {"activation": kind}) for name, kind in kinds.items()]
     for depth, shortcuts in (("deep", True), ("deep with no shortcuts", False)):
-        options = SIMPLIFIED | {"shortcuts": shortcuts}
+        options = SIMPLIFIED | {"shortcuts": shortcuts} | scale.small({"types": 4}, {})
         arms += [Arm(f"{depth}, {n}", D, options | {"activation": k}) for n, k in kinds.items()]
     short = {"epochs": scale.epochs, "batch_size": 64}
     recipe = get_recipe("orthcaps-activations", **scale.small(short, {}))
@@ -122,6 +122,7 @@ def pruning(scale: Scale) -> list[Study]:
         arms += [whole, Arm(f"{name}, mask", model, options | {"prune": True})]
         for how, carry in carries.items():
             arms += [Arm(f"{name}, {how}", model, whole.options, brief, whole, carry)]
+    arms += [Arm("CapsNet, mask on each", "capsnet", capsnet(scale, prune_each=True))]
     return [Study("mnist", arms, recipe, measures.masking)]
 
 

@@ -36,19 +36,22 @@ def head_arms(width: int, controls: bool = False) -> list[Arm]:
     return arms
 
 
+def standardised(arms: list[Arm]) -> list[Arm]:
+    """Standardise each arm's features, without which a capsule head wastes a short run."""
+    return [replace(arm, options={**arm.options, "standardise": True}) for arm in arms]
+
+
 def pretrained(arms: list[Arm], frozen: bool = False, **changes: int) -> list[Arm]:
     """Put all `arms` on one backbone a seed, which is trained first, under a linear head."""
     backbone = Arm("backbone", "resnet20", {"width": arms[0].options["width"]})
     carry = on_frozen_backbone if frozen else on_backbone
-    if frozen:
-        arms = [replace(arm, options={**arm.options, "standardise": True}) for arm in arms]
     return [backbone, *(replace(a, after=backbone, carry=carry, changes=changes) for a in arms)]
 
 
 def heads(scale: Scale) -> list[Study]:
     """Table 1: the accuracy and size of each head on one backbone."""
     arms = scale.small(
-        pretrained(head_arms(16, controls=True), frozen=True, shift=0),
+        pretrained(standardised(head_arms(16, controls=True)), frozen=True, shift=0),
         pretrained(head_arms(32, controls=True)),
     )
     sets = ["fashion-mnist", "cifar10", "cifar100", *scale.small([], ["mnist", "svhn"])]
@@ -63,7 +66,7 @@ def poses(scale: Scale) -> list[Study]:
         Arm("CNN", "drawing-resnet20", options | {"masked": False}),
         Arm("CNN, told the class", "drawing-resnet20", options),
     ]
-    arms = scale.small(arms, pretrained(arms)[1:])
+    arms = scale.small(standardised(arms), pretrained(arms)[1:])
     recipe = replace(scale.recipe("rvc"), shift=0, flip=False)  # still pictures draw sharper
     sets = ["fashion-mnist", *scale.small([], ["mnist"])]
     return [Study(name, arms, recipe, measures.drawing, 10 * scale.attacked) for name in sets]
@@ -72,7 +75,8 @@ def poses(scale: Scale) -> list[Study]:
 def viewpoints(scale: Scale) -> list[Study]:
     """Table 2: accuracy on views that training never showed."""
     arms = [arm for arm in head_arms(scale.small(8, 32)) if arm.label != "inverted"]
-    arms = [*scale.small(arms, pretrained(arms)[1:]), Arm("OrthCaps-S", "orthcaps-s")]
+    arms = scale.small(standardised(arms), pretrained(arms)[1:])
+    arms += [Arm("OrthCaps-S", "orthcaps-s")]
     recipe = replace(scale.recipe("rvc"), shift=scale.small(1, 4))
     return [
         Study(name, arms, recipe, measures.views, watch=measures.novel_accuracy, view=view)
@@ -83,7 +87,8 @@ def viewpoints(scale: Scale) -> list[Study]:
 def attacks(scale: Scale) -> list[Study]:
     """Fig. 4: the success of FGSM and BIM against each head, and of three stronger attacks."""
     arms = scale.small(
-        pretrained(head_arms(16), epochs=min(scale.epochs or 2, 2)), pretrained(head_arms(32))
+        pretrained(standardised(head_arms(16)), epochs=min(scale.epochs or 2, 2)),
+        pretrained(head_arms(32)),
     )
     passes = 80 * scale.attacked + 200 * scale.queried
     sets = ["cifar10", *scale.small([], ["svhn"])]

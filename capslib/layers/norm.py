@@ -22,7 +22,7 @@ class BatchNorm(nn.BatchNorm2d):
 def standardiser(features: int, enabled: bool = True) -> nn.Module:
     """Give each feature mean 0 and variance 1, with nothing to learn.
 
-    Pooled ReLU features share a large mean, and a backbone that is frozen cannot shed it. All
+    Pooled ReLU features share a large mean, which a backbone sheds slowly, or if frozen never. All
     pictures then get about the same poses, and a capsule head learns very slowly.
     """
     return BatchNorm(features, affine=False) if enabled else nn.Identity()

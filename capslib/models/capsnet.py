@@ -21,7 +21,10 @@ class ConvPrimaryCapsules(nn.Module):
 
 
 class CapsNet(CapsuleNetwork):
-    """Convolution → primary capsules → dynamic routing. Pictures below 28 pixels are enlarged."""
+    """Convolution → primary capsules → dynamic routing. Pictures below 28 pixels are enlarged.
+
+    `prune` compares whole types, as OrthCaps does, or with `prune_each` every single capsule.
+    """
 
     def __init__(
         self,
@@ -38,12 +41,13 @@ class CapsNet(CapsuleNetwork):
         decoder: bool = True,
         reconstruction_weight: float = 0.0005,
         penalty_weight: float = 0.01,
+        prune_each: bool = False,
     ) -> None:
         super().__init__(input_shape, num_classes, at_least(28, input_shape))
         children = types * ((self.size[0] - 15) // 2) * ((self.size[1] - 15) // 2)  # 28 → 6
         self.stem = nn.Sequential(nn.Conv2d(input_shape[0], width, 9), nn.ReLU(inplace=True))
         self.primary = ConvPrimaryCapsules(width, types)
-        self.pruned = Pruning(threshold, prune)
+        self.pruned, self.prune_each = Pruning(threshold, prune or prune_each), prune_each
         self.output = DynamicRouting(
             children, 8, num_classes, 16, iterations, normaliser, orthogonality, uniform
         )
@@ -51,5 +55,6 @@ class CapsNet(CapsuleNetwork):
         self.reconstruction_weight, self.penalty_weight = reconstruction_weight, penalty_weight
 
     def encode(self, x: Tensor) -> Capsules:
-        poses, lengths, _ = self.pruned(self.primary(self.stem(x)).poses)
-        return self.output(poses.flatten(1, 3), lengths.flatten(1))
+        u = self.primary(self.stem(x)).poses  # [B, types, H, W, 8]
+        poses, lengths, _ = self.pruned(u.flatten(1, 3) if self.prune_each else u)
+        return self.output(poses.flatten(1, -2), lengths.flatten(1))

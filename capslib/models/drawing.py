@@ -26,15 +26,16 @@ class DrawingResNet(ResNet20):
         size: int = 32,
         masked: bool = True,
         reconstruction_weight: float = 0.005,
+        standardise: bool = False,
     ) -> None:
-        super().__init__(input_shape, num_classes, width, size)
+        super().__init__(input_shape, num_classes, width, size, standardise=standardise)
         self.code = nn.Linear(4 * width, 16)
         self.decoder = Decoder(num_classes if masked else 1, 16, input_shape)
         self.reconstruction_weight = reconstruction_weight
 
     def capsules(self, images: Tensor) -> Tensor:
         """Return the code, once for each class: [B, classes, 16]."""
-        return self.codes(self.backbone(self.prepare(images)))
+        return self.codes(self.norm(self.backbone(self.prepare(images))))
 
     def codes(self, features: Tensor) -> Tensor:
         return cf.unit(self.code(features))[:, None].expand(-1, self.num_classes, -1)
@@ -47,7 +48,7 @@ class DrawingResNet(ResNet20):
         )
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
-        features = self.backbone(self.prepare(images))
+        features = self.norm(self.backbone(self.prepare(images)))
         logits = self.head(features)
         check_labels(labels, *logits.shape)
         drawn = self.reconstruct(

@@ -54,7 +54,7 @@ class RoutedHead(CapsuleNetwork):
 class RoutedResNet(RoutedHead):
     """ResNet-20's features → 16 capsules → 32 → the classes, by any routing (RVC, Fig. 3).
 
-    `routing_options` go to both routing layers. `standardise` suits a frozen backbone.
+    `routing_options` go to both routing layers. `standardise` speeds up a head's learning.
     """
 
     def __init__(
