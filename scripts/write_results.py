@@ -8,7 +8,7 @@ from pathlib import Path
 
 from capslib.experiments import arms_table, claims_table, list_experiments, verdicts
 from capslib.experiments.pages import grid, written
-from capslib.experiments.verdicts import NOT_RUN
+from capslib.experiments.verdicts import NOT_RUN, NOT_TESTED
 from capslib.storage import write_whole
 
 ROOT = Path(__file__).parents[1]
@@ -40,8 +40,10 @@ def headlines() -> str:
         gap = written(c.metric, c.difference, c.difference_high, "+")
         rows.append([words, data, gap, c.verdict])
     table = grid(("Claim", "Data", "Points of accuracy gained", "Verdict"), rows)
-    done = (claims.verdict != NOT_RUN).sum()
-    return f"{table}\n\nOf all {len(claims)} comparisons, {done} have been run."
+    order = ("held", "did not hold", "no difference seen", NOT_RUN, NOT_TESTED)
+    counts = claims.verdict.value_counts().sort_index(key=lambda names: names.map(order.index))
+    tally = "; ".join(f"{verdict}, {count}" for verdict, count in counts.items())
+    return f"{table}\n\nThe verdicts of all {len(claims)} comparisons: {tally}."
 
 
 def refreshed(text: str) -> str:

@@ -83,10 +83,11 @@ def test_mixed_precision_keeps_entmax_and_the_solve_in_float32(tiny, monkeypatch
 
 
 def test_a_compiled_model_learns_the_same(tiny):
-    data, graphs = dataclasses.replace(tiny, train=tiny.train[:16]), []
+    data, graphs = dataclasses.replace(tiny, train=tiny.train[:14]), []  # a shorter last batch
 
     @torch._dynamo.register_backend
     def counting(graph, inputs):
+        assert not any(isinstance(value, torch.SymInt) for value in inputs)
         graphs.append(graph)
         return graph.forward
 

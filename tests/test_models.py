@@ -150,6 +150,17 @@ def test_each_ablation_changes_the_scores(name, options, tiny):
     assert changed.isfinite().all() and not torch.allclose(changed, scores(), atol=1e-6)
 
 
+def test_capsnet_can_mask_each_capsule_by_itself(tiny):
+    def zeros(**options):
+        model = small("capsnet", threshold=0.3, **options)
+        return (capslib.trace(model, tiny.train.images[:4])["pruned"].poses == 0).all(-1)
+
+    by_type = zeros(prune=True).flatten(2)
+    by_each = zeros(prune_each=True).view_as(by_type)
+    assert torch.equal(by_type.any(2), by_type.all(2)) and not zeros().any()
+    assert (by_each.any(2) & ~by_each.all(2)).any()
+
+
 def test_kinds_of_orthogonality_start_alike_and_end_apart(tiny):
     errors, starts = {}, []
     for kind in ("householder", "soft", "none"):

@@ -25,7 +25,7 @@ from capslib.experiments import (
     verdicts,
 )
 from capslib.experiments.study import SCALES, Arm, Study
-from capslib.experiments.verdicts import NOT_RUN
+from capslib.experiments.verdicts import UNJUDGED
 from capslib.experiments.viewpoints import VIEWS
 
 
@@ -46,7 +46,7 @@ def test_an_experiment_runs_and_feeds_its_claims(name, quick, monkeypatch):
     runs = quick(name, data=first.data)
     assert sorted(runs.arm) == sorted(arm.label for arm in first.arms)
     claims = verdicts(name, scale="quick", folder="data/results").query("data == @first.data")
-    assert len(claims) and NOT_RUN not in set(claims.verdict)
+    assert len(claims) and not claims.verdict.isin(UNJUDGED).any()
     for metric in set(claims.metric) - {"loss", "novel at equal familiar"}:
         assert runs[metric].notna().any(), metric
     for study in others:

@@ -103,6 +103,13 @@ def test_every_head_learns(name, on):
     assert (scores.argmax(1) == labels).float().mean() >= 0.9
 
 
+@pytest.mark.parametrize("name", ["dynamic", "residual"])
+def test_a_hundred_class_capsules_start_short(name):
+    """If all start long, the 99 wrong ones outweigh the right one, and the loss silences all."""
+    model = capslib.create_model(f"resnet20-{name}", (3, 32, 32), 100, seed=0, standardise=True)
+    assert 0.01 < model.head(torch.randn(64, 128)).activations.mean() < 0.15
+
+
 class Mine(nn.Module):
     def __init__(self, n_in, d_in, n_out, d_out, sharpness=1.0):
         super().__init__()

@@ -15,7 +15,7 @@ from capslib.experiments.claims import CLAIMS, MATCHED, Claim
 from capslib.experiments.pages import written
 from capslib.experiments.reproduction import describe
 from capslib.experiments.study import SCALES
-from capslib.experiments.verdicts import judge
+from capslib.experiments.verdicts import UNJUDGED, judge
 from scripts.write_results import PAGES, refreshed
 
 SETTINGS = {"data": "d", "pictures": 9, "epochs": 1, "settings": {}, "diverged": False}
@@ -72,6 +72,12 @@ def test_the_best_rival_is_chosen_on_validation_data_once_all_have_run():
     table = runs({"c": 0.6}, a=[0.5, 0.5], b=[0.9, 0.9], c=[0.1, 0.1])
     assert judge(claim(("b", "c")), table)["control"] == "c"
     assert judge(claim(("b", "c", "d")), table)["verdict"] == "not run yet"
+
+
+def test_a_set_that_we_lack_is_judged_once_someone_runs_it():
+    table, on_svhn = runs(a=[0.9, 0.91], b=[0.1, 0.11]), claim()._replace(data="svhn")
+    assert judge(on_svhn, table)["verdict"] == "not tested here"
+    assert judge(on_svhn, table.assign(data="svhn"))["verdict"] == "held"
 
 
 def test_novel_views_are_compared_at_equal_familiar_accuracy():
@@ -131,7 +137,8 @@ def test_the_lessons_show_the_stored_results():
                 expected = getattr(experiments, call[1])(*names)
                 assert cell.outputs[-1].data["text/markdown"] == expected, f"refresh {name}"
                 shown |= set(names) if not name.startswith("13") else set()
-    judged = set(experiments.verdicts().query("verdict != 'not run yet'").experiment)
+    claims = experiments.verdicts()
+    judged = set(claims.experiment[~claims.verdict.isin(UNJUDGED)])
     assert shown == judged  # each result also stands in the lesson that it belongs to
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from capslib.experiments.claims import MATCHED, SOURCES
 from capslib.experiments.results import STORED, load_results
 from capslib.experiments.summary import interval
-from capslib.experiments.verdicts import NOT_RUN, column, verdicts
+from capslib.experiments.verdicts import UNJUDGED, column, verdicts
 
 NAMES = {  # how a table calls a measure, where not by its column's name
     MATCHED: "novel accuracy, at equal familiar",
@@ -17,6 +17,8 @@ NAMES = {  # how a table calls a measure, where not by its column's name
     "untrained_similar": "the same, untrained",
     "similar_last": "pairs above 0.65, last layer",
     "loss": "last epoch's loss",
+    "masked": "capsules at zero",
+    "gradient_share": "first layer's gradient ÷ last's",
 }
 PLAIN = (  # the measures that are no shares, by a part of their names
     "error", "speed", "overlap", "similarity", "loss", "queries", "seconds", "change", "gradient",
@@ -88,7 +90,7 @@ def claims_table(
 
 
 def claim_row(c: Any) -> list[str]:
-    if c.verdict == NOT_RUN:
+    if c.verdict in UNJUDGED:
         return [c.claim, c.data, c.paper, "", "", "", c.verdict]
     data = f"{c.data}: {c.pictures:,.0f} pictures, {c.epochs} epochs, {c.seeds:.0f} seeds"
     ours = written(c.metric, c.ours, c.high) + f" ({name_of(c.metric)})" * (c.metric != "accuracy")

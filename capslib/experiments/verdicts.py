@@ -14,7 +14,8 @@ from capslib.experiments.summary import interval
 from capslib.tables import Table
 from capslib.training import Recipe
 
-NOT_RUN = "not run yet"
+NOT_RUN, NOT_TESTED = UNJUDGED = "not run yet", "not tested here"
+LACKING = ("svhn", "smallnorb")  # the stored results leave these sets out
 
 
 def verdicts(
@@ -90,7 +91,7 @@ def judge(claim: Claim, runs: pd.DataFrame) -> dict[str, Any]:
     row |= {"paper": claim.paper, "metric": claim.metric}
     arm, control = (best_of(x, runs[runs.data == claim.data]) for x in (claim.arm, claim.control))
     if arm is None or control is None:
-        return row | {"verdict": NOT_RUN}
+        return row | {"verdict": NOT_TESTED if claim.data.startswith(LACKING) else NOT_RUN}
     other = claim.control_metric or claim.metric
     if claim.metric == MATCHED:
         ours, theirs = matched(arm, control)

@@ -69,8 +69,9 @@ class Run:
             self.history = self.checkpoint.resume(self.history)
         example = as_input(model, self.images[:2], device), self.labels[:2].to(device)
         self.loss: Any = distributed.spread(Loss(model), example)
-        if compile:
-            self.loss = torch.compile(self.loss, backend="inductor" if compile is True else compile)
+        if compile:  # a graph for each batch size: Inductor fails on OrthCaps-D with a free one
+            backend = "inductor" if compile is True else compile
+            self.loss = torch.compile(self.loss, backend=backend, dynamic=False)
         self.good, self.saved_at = copy.deepcopy((model.state_dict(), self.history)), -math.inf
 
     def repeated_pictures(self) -> list[Tensor]:
