@@ -221,3 +221,12 @@ def test_class_names_stay_text_and_settings_stay_the_readers():
     ):
         assert to_png(figure).startswith(b"\x89PNG")  # as mathematics, the name would raise
     assert mpl.rcParams["text.parse_math"] == before["text.parse_math"]
+
+
+@pytest.mark.parametrize(
+    "ends", [(0.31, 0.33), (0.2, 0.7), (0.015, 0.3), (0.11, 6), (0.2, 90), (1e-9, 10)]
+)
+def test_a_logarithmic_axis_has_enough_ticks_to_be_read(ends):
+    (axes,) = plots.lines([1, 2], {"loss": ends}, "epoch", "loss", log=True).axes
+    low, high = axes.get_ylim()
+    assert 2 <= sum(low <= tick <= high for tick in axes.get_yticks()) <= 10

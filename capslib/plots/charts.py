@@ -34,9 +34,11 @@ def draw_lines(axes: Axes, x: Any, curves: Mapping[str, Any], log: bool = False)
 
 
 def log_scale(axes: Axes) -> None:
-    """Make the y axis logarithmic, with a few ticks in plain numbers."""
+    """Make the y axis logarithmic, with a few ticks in plain numbers to suit its limits."""
     axes.set_yscale("log")
-    axes.yaxis.set_major_locator(LogLocator(numticks=5))
+    low, high = axes.get_ylim()
+    narrow = high < 100 * low  # there may be just one power of ten in sight, or none
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,), numticks=5))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.yaxis.set_minor_locator(NullLocator())
 

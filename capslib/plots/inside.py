@@ -9,7 +9,7 @@ from torch import Tensor
 from capslib.analysis.depth import Flow
 from capslib.drawing import BLUE, GREY, ORANGE, draw_picture, panels, styled
 from capslib.layers import Capsules
-from capslib.plots.charts import draw_heat, draw_lines, draw_scores, numbers
+from capslib.plots.charts import draw_heat, draw_lines, draw_scores, log_scale, numbers
 
 
 @styled
@@ -84,8 +84,9 @@ def flow_by_depth(flows: Mapping[str, Flow], title: str) -> Figure:
     figure, (left, right) = panels(2.9, 2.9, gap=0.8)
     for axes, part, label in ((left, 0, "mean length"), (right, 1, "size of the gradient")):
         curves = {name: flow[part].clamp(min=1e-12) for name, flow in flows.items()}
-        draw_lines(axes, range(1, len(next(iter(curves.values()))) + 1), curves, log=True)
+        draw_lines(axes, range(1, len(next(iter(curves.values()))) + 1), curves)
         axes.set(xlabel="layer", ylabel=label, ylim=(3e-13, 1e3))
+        log_scale(axes)
     left.set_title(f"{title} (the plots stop at 1e-12)", loc="left")
     figure.legend(*left.get_legend_handles_labels(), loc="upper right", ncols=len(flows))
     return figure
