@@ -16,7 +16,7 @@ BUILT_IN: dict[str, Routing] = {
     "dynamic": layers.DynamicRouting,
     "dynamic-entmax": partial(layers.DynamicRouting, normaliser="entmax"),
     "dynamic-orthogonal": partial(layers.DynamicRouting, orthogonality="householder"),
-    "em": layers.EMRouting,
+    "em": partial(layers.EMRouting, iterations=2),  # with 3, a head learns far more slowly
     "self": layers.SelfRouting,
     "idpa": layers.InvertedRouting,
     "residual": layers.ResidualVectorRouting,
