@@ -16,6 +16,11 @@ PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md"]
 HEADLINES = {  # the words of the README, and the claim and the data that they stand for
     "RVC beats the rival routings": ("RVC beats the best rival", "fashion-mnist"),
     "RVC's attention helps": ("Its attention helps", "fashion-mnist"),
+    "RVC's attention helps with 100 classes": ("Its attention helps", "cifar100"),
+    "RVC knows novel views better than a CNN": (
+        "RVC knows novel views better than a CNN",
+        "mnist, rotated",
+    ),
     "OrthCaps' attention beats dynamic routing": ("Attention beats dynamic routing", "mnist"),
     "OrthCaps' attention beats no attention": ("Attention beats no attention", "mnist"),
     "Capsules on a pretrained backbone beat a linear layer": (
