@@ -89,6 +89,24 @@ def test_it_says_how_long_and_resumes_even_without_its_run_folder(quick, capsys,
     assert quick("orthcaps-redundancy", arms="CapsNet").epochs.tolist() == [2, 1]
 
 
+def test_the_estimate_counts_a_backbone_until_the_run_folder_has_it(quick, monkeypatch):
+    timed = []
+    monkeypatch.setattr(reproduction.Bench, "estimate", lambda *given: timed.append(given[1:]) or 0)
+
+    def counted(name, **settings):
+        timed.clear()
+        quick(name, data="cifar10", **settings)
+        return [(arm.label, seeds) for arm, seeds in timed]
+
+    assert counted("rvc-attacks", arms="RVC", dry_run=True) == [("RVC", [0]), ("backbone", [0])]
+    assert not Path("runs").exists()
+    assert counted("rvc-heads", arms=["backbone", "linear"]) == [("backbone", [0]), ("linear", [0])]
+    later = {"arms": ["RVC", "EM"], "seeds": [0, 1], "dry_run": True}
+    assert counted("rvc-heads", **later) == [("EM", [0, 1]), ("RVC", [0, 1]), ("backbone", [1])]
+    shutil.rmtree("runs")
+    assert counted("rvc-heads", **later)[-1] == ("backbone", [0, 1])
+
+
 def test_heads_share_one_backbone_and_only_a_frozen_one_stays(quick):
     quick("rvc-heads", data="cifar10", arms=["linear", "RVC"])
     models = [capslib.load_model(path) for path in Path("runs").glob("*/weights.safetensors")]

@@ -18,14 +18,16 @@ from capslib.devices import Device, borrowed, choose_device
 from capslib.experiments.catalogue import EXPERIMENTS, check_experiment
 from capslib.experiments.comparison import parse_seeds
 from capslib.experiments.results import Row, add_row, load_results, read_rows, results_file
+from capslib.experiments.search import best_rate, next_rates
 from capslib.experiments.study import SCALES, Arm, Scale, Study
 from capslib.experiments.timing import in_words, seconds_per_picture
 from capslib.experiments.trial import Trial
 from capslib.names import check_name
 from capslib.training import Recipe
 
-FIRST_RATES = (3e-3, 1e-2)
 FACTS = ("parameters", "diverged", "val_accuracy", "seconds", "data_sha256", "device", "versions")
+
+Job = tuple[Arm, list[int]]  # an arm, and the seeds that it still needs
 
 
 def reproduce(
@@ -55,19 +57,20 @@ def reproduce(
     benches = [
         Bench(s, SCALES[scale], path, home, where, progress) for s in studies if s.data in sets
     ]
-    work = [
-        (bench, arm, left)
-        for bench in benches
-        for arm in bench.study.arms
-        if arm.label in labels and (left := bench.seeds_left(arm, numbers))
-    ]
-    seconds = sum(bench.estimate(arm, left) for bench, arm, left in work)
-    count = sum(len(left) for _, _, left in work)
-    plan = f"{count} runs to go, about {in_words(seconds)} on {where}" if work else "nothing to run"
-    print(f"{name} at {scale} scale: {plan}. Results: {path}", file=sys.stderr)
-    for bench, arm, left in [] if dry_run else work:
-        for seed in left:
-            bench.run(arm, seed)
+    work = [(bench, bench.jobs_left(labels, numbers)) for bench in benches]
+    seconds = sum(
+        bench.estimate(*job) for bench, jobs in work for job in jobs + bench.groundwork(jobs)
+    )
+    count = sum(len(left) for _, jobs in work for _, left in jobs)
+    plan = f"{count} runs to go, about {in_words(seconds)} on {where}"
+    print(
+        f"{name} at {scale} scale: {plan if count else 'nothing to run'}. Results: {path}",
+        file=sys.stderr,
+    )
+    for bench, jobs in [] if dry_run else work:
+        for arm, left in jobs:
+            for seed in left:
+                bench.run(arm, seed)
     return load_results(name, scale, results)
 
 
@@ -120,6 +123,25 @@ class Bench:
         done = [row["seed"] for row in self.stored(arm, "run")]
         return [seed for seed in asked or range(count) if seed not in done]
 
+    def jobs_left(self, labels: list[str], seeds: list[int] | None) -> list[Job]:
+        arms = [arm for arm in self.study.arms if arm.label in labels]
+        return [(arm, left) for arm in arms if (left := self.seeds_left(arm, seeds))]
+
+    def groundwork(self, jobs: list[Job]) -> list[Job]:
+        """List the runs that the jobs start from, and that no job or run folder provides."""
+        planned = {(arm.label, seed) for arm, seeds in jobs for seed in seeds}
+        needed = {(a.after.label, seed): a.after for a, seeds in jobs if a.after for seed in seeds}
+        missing: dict[str, Job] = {}
+        for (label, seed), arm in needed.items():
+            if (label, seed) not in planned and not self.in_folder(arm, seed):
+                missing.setdefault(label, (arm, []))[1].append(seed)
+        return list(missing.values())
+
+    def in_folder(self, arm: Arm, seed: int) -> bool:
+        if next_rates(self.scale.rates, self.scores(arm), len(self.data.classes)):
+            return False
+        return self.trial(arm, seed, learning_rate=self.rate(arm)).has_weights()
+
     def estimate(self, arm: Arm, seeds: list[int]) -> float:
         """Guess the seconds that the arm still needs, from a few of its steps."""
         recipe, pictures = replace(self.study.recipe, **arm.changes), len(self.data.train)
@@ -131,31 +153,25 @@ class Bench:
         each = seconds_per_picture(arm.model, options, self.data, recipe, self.device, frozen)
         return each * (epochs * pictures + looks + len(seeds) * self.study.passes)
 
+    def scores(self, arm: Arm) -> dict[float, float]:
+        """Return the validation accuracy of each rate that the arm has tried."""
+        tries = self.stored(arm, "search")
+        return {row["learning_rate"]: row.get("val_accuracy", -1) for row in tries}
+
     def rate(self, arm: Arm) -> float:
-        """Climb the ladder of rates, until the best on validation data has both neighbours tried.
+        """Finish the arm's search, and return the rate that is best on validation data.
 
         A try is a fifth as long as a run, on seed 0. With no ladder, the recipe's rate stays.
-        Near chance there is no slope to climb, so then the search goes on to all the other rates.
         """
-        ladder, recipe = self.scale.rates, replace(self.study.recipe, **arm.changes)
-        scores = {
-            row["learning_rate"]: row.get("val_accuracy", -1) for row in self.stored(arm, "search")
-        }
-        wanted: tuple[float, ...] = FIRST_RATES if ladder else ()
-        best = recipe.learning_rate
-        while wanted:
-            for rate in (rate for rate in wanted if rate not in scores):
+        recipe, scores = replace(self.study.recipe, **arm.changes), self.scores(arm)
+        while wanted := next_rates(self.scale.rates, scores, len(self.data.classes)):
+            for rate in wanted:
                 trial = self.trial(arm, 0, learning_rate=rate, epochs=math.ceil(recipe.epochs / 5))
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", ".*diverged")  # a try is allowed to
                     scores[rate] = trial.finish({}).get("val_accuracy", -1)
                 self.store(arm, "search", trial, {})
-            best = max(sorted(scores), key=scores.__getitem__)
-            place, left = ladder.index(best), [rate for rate in ladder if rate not in scores]
-            wanted = tuple(rate for rate in ladder[max(place - 1, 0) : place + 2] if rate in left)
-            if left and not wanted and scores[best] < 1.5 / len(self.data.classes):
-                wanted = (min(left, key=lambda rate: abs(math.log(rate / FIRST_RATES[0]))),)
-        return best
+        return best_rate(scores) if self.scale.rates else recipe.learning_rate
 
     def trial(self, arm: Arm, seed: int, **changes: Any) -> Trial:
         recipe = replace(self.study.recipe, **{**arm.changes, **changes})

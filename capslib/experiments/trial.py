@@ -103,6 +103,9 @@ class Trial:
             )
         return self.row
 
+    def has_weights(self) -> bool:
+        return self.folder is not None and (self.folder / "weights.safetensors").exists()
+
     def trained(self) -> Classifier:
         """Return the trained model, from memory or from the folder."""
         if self.model is None:
