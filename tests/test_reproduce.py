@@ -25,7 +25,7 @@ from capslib.experiments import (
     verdicts,
 )
 from capslib.experiments.study import SCALES, Arm, Study
-from capslib.experiments.verdicts import UNJUDGED
+from capslib.experiments.verdicts import UNJUDGED, column
 from capslib.experiments.viewpoints import VIEWS
 
 
@@ -47,8 +47,8 @@ def test_an_experiment_runs_and_feeds_its_claims(name, quick, monkeypatch):
     assert sorted(runs.arm) == sorted(arm.label for arm in first.arms)
     claims = verdicts(name, scale="quick", folder="data/results").query("data == @first.data")
     assert len(claims) and not claims.verdict.isin(UNJUDGED).any()
-    for metric in set(claims.metric) - {"loss", "novel at equal familiar"}:
-        assert runs[metric].notna().any(), metric
+    for metric in set(claims.metric) - {"novel at equal familiar"}:
+        assert column(runs, metric).notna().any(), metric
     for study in others:
         runs = quick(
             name,

@@ -15,7 +15,7 @@ from capslib.experiments.claims import CLAIMS, MATCHED, Claim
 from capslib.experiments.pages import written
 from capslib.experiments.reproduction import describe
 from capslib.experiments.study import SCALES
-from capslib.experiments.verdicts import UNJUDGED, judge
+from capslib.experiments.verdicts import UNJUDGED, column, judge
 from scripts.write_results import PAGES, refreshed
 
 SETTINGS = {"data": "d", "pictures": 9, "epochs": 1, "settings": {}, "diverged": False}
@@ -88,6 +88,11 @@ def test_novel_views_are_compared_at_equal_familiar_accuracy():
     ]
     result = judge(claim(metric=MATCHED), table)
     assert (result["ours"], result["control_value"]) == pytest.approx((0.5, 0.55))
+
+
+def test_similarity_is_averaged_over_the_layers_of_each_run_that_has_them():
+    table = pd.DataFrame([{"similar_by_layer": [0, 0.1, 0.5]}, {"diverged": True}])
+    assert list(column(table, "similar_mean")) == pytest.approx([0.2, math.nan], nan_ok=True)
 
 
 def test_numbers_are_written_in_their_units():

@@ -219,18 +219,12 @@ def ablation_claims() -> Iterator[Claim]:
     each = "CapsNet, mask on each", "CapsNet, no mask"
     yield Claim(*at, "A mask on single capsules helps CapsNet", paper, *each)
 
-    at, last = ("orthcaps-depth", "fashion-mnist"), ("similar_last", "lower")
-    yield Claim(
-        *at,
-        "Orthogonality keeps deep capsules apart",
-        "a histogram",
-        "pruned and orthogonal",
-        "pruned only",
-        *last,
-    )
-    yield Claim(
-        *at, "Pruning keeps deep capsules apart", "a histogram", "pruned only", "neither", *last
-    )
+    at, both = ("orthcaps-depth", "fashion-mnist"), "pruned and orthogonal"
+    pairs = {"Orthogonality": (both, "pruned only"), "Pruning": ("pruned only", "neither")}
+    for cause, arms in pairs.items():
+        for which, metric in (("the deepest", "similar_last"), ("all layers'", "similar_mean")):
+            text = f"{cause} keeps {which} capsules apart"
+            yield Claim(*at, text, "a histogram", *arms, metric, "lower")
 
     at, s = ("orthcaps-attacks", "cifar10"), "OrthCaps-S"
     yield Claim(

@@ -40,6 +40,8 @@ def column(runs: pd.DataFrame, metric: str) -> pd.Series:
     """Return a measure of each run. One that diverged has NaN."""
     if metric == "loss":
         return runs.curves.map(lambda curves: (curves or {}).get("loss", [math.nan])[-1])
+    if metric == "similar_mean" and "similar_by_layer" in runs:
+        return runs.similar_by_layer.map(np.mean, na_action="ignore").astype(float)
     return runs[metric].astype(float) if metric in runs else pd.Series(math.nan, runs.index)
 
 
