@@ -164,6 +164,12 @@ def test_jobs_that_share_a_results_file_lose_no_row(tmp_path):
     assert [r["seed"] for r in results.read_rows(tmp_path / "r.jsonl")] == list(range(24))
 
 
+def test_an_undefined_measure_is_stored_as_null(tmp_path):
+    measured = {"a": float("nan"), "b": float("inf"), "c": 0.0}
+    results.add_row(tmp_path / "r.jsonl", row(0) | measured)
+    assert '"a": null, "b": null, "c": 0.0' in (tmp_path / "r.jsonl").read_text()
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [("{", "Line 2 of .* is damaged"), (json.dumps(row(1) | {"format_version": 9}), "Upgrade")],

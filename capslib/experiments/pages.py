@@ -93,7 +93,8 @@ def claims_table(
 def claim_row(c: Any) -> list[str]:
     if c.verdict in UNJUDGED:
         return [c.claim, c.data, c.paper, "", "", "", c.verdict]
-    data = f"{c.data}: {c.pictures:,.0f} pictures, {c.epochs} epochs, {c.seeds:.0f} seeds"
+    seeds = "1 seed" if c.seeds == 1 else f"{c.seeds:.0f} seeds"
+    data = f"{c.data}: {c.pictures:,.0f} pictures, {c.epochs} epochs, {seeds}"
     ours = written(c.metric, c.ours, c.high) + f" ({name_of(c.metric)})" * (c.metric != "accuracy")
     control = f"{written(c.metric, c.control_value)} ({name_of(c.control)})"
     gap = written(c.metric, c.difference, c.difference_high, "+")

@@ -1,6 +1,7 @@
 """The stored results: one JSON Lines file for each experiment and scale, and one row a run."""
 
 import json
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,8 @@ def place_of(row: Row) -> tuple[Any, ...]:
 
 def add_row(path: Path, row: Row) -> None:
     """Store `row` in its place. Any number of processes may share the file."""
+    undefined = [key for key, v in row.items() if isinstance(v, float) and not math.isfinite(v)]
+    row = row | dict.fromkeys(undefined)  # JSON has null, but no NaN
     with locked(path.with_name(f".{path.stem}.lock")):
         rows = {
             place_of(r): r for r in [*read_rows(path), {"format_version": FORMAT_VERSION, **row}]
