@@ -257,7 +257,13 @@ def ablation_claims() -> Iterator[Claim]:
         *error,
     )
     yield Claim(
-        *at, "And its keys", "0.012, on SVHN", "S, householder", "S, none", "key_error", "lower"
+        *at,
+        "It lowers the error of the keys",
+        "0.012, on SVHN",
+        "S, householder",
+        "S, none",
+        "key_error",
+        "lower",
     )
     exact, soft = "CapsNet, householder", "CapsNet, soft"
     yield Claim(*at, "It keeps CapsNet's matrices orthogonal", "a curve", exact, soft, *error)
