@@ -4,8 +4,10 @@ import dataclasses
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from math import nan
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from helpers import same_weights
@@ -83,7 +85,7 @@ def test_it_says_how_long_and_resumes_even_without_its_run_folder(quick, capsys,
     first = quick("orthcaps-redundancy", arms="CapsNet")
     shutil.rmtree("runs")
     runs = quick("orthcaps-redundancy", arms="CapsNet", seeds=[0, 4])
-    assert "1 runs to go" in capsys.readouterr().err and len(list(Path("runs").iterdir())) == 1
+    assert "1 run to go" in capsys.readouterr().err and len(list(Path("runs").iterdir())) == 1
     assert runs.seed.tolist() == [0, 4] and runs.seconds[0] == first.seconds[0]
     monkeypatch.setitem(SCALES, "quick", dataclasses.replace(SCALES["quick"], epochs=2))
     assert quick("orthcaps-redundancy", arms="CapsNet").epochs.tolist() == [2, 1]
@@ -105,6 +107,16 @@ def test_the_estimate_counts_a_backbone_until_the_run_folder_has_it(quick, monke
     assert counted("rvc-heads", **later) == [("EM", [0, 1]), ("RVC", [0, 1]), ("backbone", [1])]
     shutil.rmtree("runs")
     assert counted("rvc-heads", **later)[-1] == ("backbone", [0, 1])
+
+
+def test_the_estimate_does_not_measure_a_backbone_that_is_only_groundwork(quick, monkeypatch):
+    monkeypatch.setattr(reproduction, "seconds_per_picture", lambda *given: 1)
+    scale = SCALES["quick"]
+    study = catalogue.EXPERIMENTS["rvc-attacks"](scale)[0]
+    bench = reproduction.Bench(study, scale, Path("none"), Path("runs"), torch.device("cpu"), False)
+    head, training = study.arms[0], len(bench.data.train) + len(bench.data.val) / 3
+    assert bench.estimate(head.after, [0]) == pytest.approx(training)
+    assert bench.estimate(head, [0]) > training + study.passes
 
 
 def test_heads_share_one_backbone_and_only_a_frozen_one_stays(quick):
@@ -165,9 +177,17 @@ def test_jobs_that_share_a_results_file_lose_no_row(tmp_path):
 
 
 def test_an_undefined_measure_is_stored_as_null(tmp_path):
-    measured = {"a": float("nan"), "b": float("inf"), "c": 0.0}
+    measured = {"a": float("nan"), "b": float("inf"), "c": 0.0, "d": {"e": [1, float("nan")]}}
     results.add_row(tmp_path / "r.jsonl", row(0) | measured)
-    assert '"a": null, "b": null, "c": 0.0' in (tmp_path / "r.jsonl").read_text()
+    text = (tmp_path / "r.jsonl").read_text()
+    assert '"a": null, "b": null, "c": 0.0, "d": {"e": [1, null]}' in text
+
+
+def test_a_null_in_a_list_is_read_as_undefined():
+    shares, curves = [[0.1, 0.3], [0.1, None], None], [{"loss": [x]} for x in (0.2, None, None)]
+    runs = pd.DataFrame({"similar_by_layer": shares, "curves": curves})
+    for metric in ("similar_mean", "loss"):
+        assert column(runs, metric).tolist() == pytest.approx([0.2, nan, nan], nan_ok=True)
 
 
 @pytest.mark.parametrize(

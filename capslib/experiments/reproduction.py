@@ -62,7 +62,7 @@ def reproduce(
         bench.estimate(*job) for bench, jobs in work for job in jobs + bench.groundwork(jobs)
     )
     count = sum(len(left) for _, jobs in work for _, left in jobs)
-    plan = f"{count} runs to go, about {in_words(seconds)} on {where}"
+    plan = f"{count} run{'s' * (count != 1)} to go, about {in_words(seconds)} on {where}"
     print(
         f"{name} at {scale} scale: {plan if count else 'nothing to run'}. Results: {path}",
         file=sys.stderr,
@@ -147,11 +147,12 @@ class Bench:
         recipe, pictures = replace(self.study.recipe, **arm.changes), len(self.data.train)
         tries = max(3 - len(self.stored(arm, "search")), 0) if self.scale.rates else 0
         epochs = len(seeds) * recipe.epochs + tries * math.ceil(recipe.epochs / 5)
-        looks = (epochs * len(self.data.val) + len(seeds) * len(self.data.test)) / 3
+        measured = len(seeds) if arm in self.study.arms else 0  # not so for groundwork
+        looks = (epochs * len(self.data.val) + measured * len(self.data.test)) / 3
         options = self.scale.options(arm.model, arm.options)
         frozen = "frozen" in getattr(arm.carry, "__name__", "")
         each = seconds_per_picture(arm.model, options, self.data, recipe, self.device, frozen)
-        return each * (epochs * pictures + looks + len(seeds) * self.study.passes)
+        return each * (epochs * pictures + looks + measured * self.study.passes)
 
     def scores(self, arm: Arm) -> dict[float, float]:
         """Return the validation accuracy of each rate that the arm has tried."""

@@ -47,10 +47,18 @@ def place_of(row: Row) -> tuple[Any, ...]:
     return row["data"], row["arm"], row["role"], row["seed"], rate
 
 
+def with_nulls(value: Any) -> Any:
+    """Put None for each number that is not finite: JSON has null, but no NaN."""
+    if isinstance(value, dict):
+        return {key: with_nulls(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_nulls(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def add_row(path: Path, row: Row) -> None:
     """Store `row` in its place. Any number of processes may share the file."""
-    undefined = [key for key, v in row.items() if isinstance(v, float) and not math.isfinite(v)]
-    row = row | dict.fromkeys(undefined)  # JSON has null, but no NaN
+    row = {key: value if key == "settings" else with_nulls(value) for key, value in row.items()}
     with locked(path.with_name(f".{path.stem}.lock")):
         rows = {
             place_of(r): r for r in [*read_rows(path), {"format_version": FORMAT_VERSION, **row}]

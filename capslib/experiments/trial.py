@@ -24,6 +24,7 @@ from capslib.training import History, Recipe, distributed, train
 from capslib.training.recipe import whole_recipe
 
 FORMAT_VERSION = 1
+WEIGHTS = "weights.safetensors"
 
 Measure = Callable[[Classifier, Data], float]
 Carry = Callable[[Classifier, Classifier, Data, int], Classifier]  # fresh, trained, data, seed
@@ -104,13 +105,13 @@ class Trial:
         return self.row
 
     def has_weights(self) -> bool:
-        return self.folder is not None and (self.folder / "weights.safetensors").exists()
+        return self.folder is not None and (self.folder / WEIGHTS).exists()
 
     def trained(self) -> Classifier:
         """Return the trained model, from memory or from the folder."""
         if self.model is None:
             assert self.folder is not None
-            self.model = load_model(self.folder / "weights.safetensors")
+            self.model = load_model(self.folder / WEIGHTS)
         return self.model
 
     def fit(self) -> None:
@@ -135,7 +136,7 @@ class Trial:
             return
         self.model = model
         if folder:
-            save_model(model, folder / "weights.safetensors")
+            save_model(model, folder / WEIGHTS)
         results = {"val_accuracy": history.val_accuracy[-1], "seconds": history.seconds}
         curves = {"val_accuracy": history.val_accuracy, "loss": history.train_loss}
         self.keep(

@@ -39,9 +39,9 @@ def best_of(labels: str | tuple[str, ...], runs: pd.DataFrame) -> pd.DataFrame |
 def column(runs: pd.DataFrame, metric: str) -> pd.Series:
     """Return a measure of each run. One that diverged has NaN."""
     if metric == "loss":
-        return runs.curves.map(lambda curves: (curves or {}).get("loss", [math.nan])[-1])
+        return runs.curves.map(lambda curves: (curves or {}).get("loss", [None])[-1]).astype(float)
     if metric == "similar_mean" and "similar_by_layer" in runs:
-        return runs.similar_by_layer.map(np.mean, na_action="ignore").astype(float)
+        return runs.similar_by_layer.map(lambda shares: np.array(shares, float).mean())
     return runs[metric].astype(float) if metric in runs else pd.Series(math.nan, runs.index)
 
 
