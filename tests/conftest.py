@@ -1,5 +1,6 @@
 import contextlib
 import http.server
+import socket
 import threading
 
 import pytest
@@ -19,6 +20,19 @@ def seeded(monkeypatch, tmp_path):
     torch.manual_seed(0)
     monkeypatch.setenv("CAPSLIB_DEVICE", "cpu")
     monkeypatch.setenv("CAPSLIB_DATA", str(tmp_path / "data-home"))
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    """A test that forgets its `server` fails, where it would download the real data set."""
+    look_up = socket.getaddrinfo
+
+    def only_local(host, *details, **options):
+        if host not in ("127.0.0.1", "localhost"):
+            pytest.fail(f"A test tried to reach {host}.")
+        return look_up(host, *details, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_local)
 
 
 @pytest.fixture(scope="session")
