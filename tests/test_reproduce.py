@@ -91,6 +91,16 @@ def test_it_says_how_long_and_resumes_even_without_its_run_folder(quick, capsys,
     assert quick("orthcaps-redundancy", arms="CapsNet").epochs.tolist() == [2, 1]
 
 
+def test_it_warns_before_it_adds_to_runs_on_other_pictures(quick, recwarn):
+    (stored,) = quick("orthcaps-redundancy", arms="CapsNet").data_sha256
+    quick("orthcaps-redundancy", dry_run=True)
+    assert not [w for w in recwarn if "other pictures" in str(w.message)]
+    path = Path("data/results/quick/orthcaps-redundancy.jsonl")
+    path.write_text(path.read_text().replace(stored, "0" * 16))
+    with pytest.warns(UserWarning, match=r"runs of \['CapsNet'\] on mnist had other pictures"):
+        quick("orthcaps-redundancy", dry_run=True)
+
+
 def test_the_estimate_counts_a_backbone_until_the_run_folder_has_it(quick, monkeypatch):
     timed = []
     monkeypatch.setattr(reproduction.Bench, "estimate", lambda *given: timed.append(given[1:]) or 0)

@@ -21,7 +21,7 @@ from capslib.experiments.results import Row, add_row, load_results, read_rows, r
 from capslib.experiments.search import best_rate, next_rates
 from capslib.experiments.study import SCALES, Arm, Scale, Study
 from capslib.experiments.timing import in_words, seconds_per_picture
-from capslib.experiments.trial import Trial
+from capslib.experiments.trial import Trial, data_fingerprint
 from capslib.names import check_name
 from capslib.training import Recipe
 
@@ -67,6 +67,8 @@ def reproduce(
         f"{name} at {scale} scale: {plan if count else 'nothing to run'}. Results: {path}",
         file=sys.stderr,
     )
+    for bench in (bench for bench, jobs in work if jobs):
+        bench.check_pictures()
     for bench, jobs in [] if dry_run else work:
         for arm, left in jobs:
             for seed in left:
@@ -117,6 +119,18 @@ class Bench:
         wanted = self.study.data, arm.label, role, describe(self.study, arm, self.scale)
         rows = read_rows(self.path)
         return [r for r in rows if (r["data"], r["arm"], r["role"], r["settings"]) == wanted]
+
+    def check_pictures(self) -> None:
+        """Warn if new rows would join rows that were made from other pictures."""
+        rows = [r for arm in self.study.arms for r in self.stored(arm, "run")]
+        ours = data_fingerprint(self.data)
+        if others := sorted({row["arm"] for row in rows if row["data_sha256"] != ours}):
+            warnings.warn(
+                f"In {self.path}, the runs of {others} on {self.study.data} had other pictures "
+                "than these. The data set has changed, or this processor rounds warped pictures "
+                "differently. For a like comparison, run all arms into a new results folder.",
+                stacklevel=3,
+            )
 
     def seeds_left(self, arm: Arm, asked: list[int] | None) -> list[int]:
         count = 1 if arm.large and self.scale.name == "laptop" else self.scale.seeds
