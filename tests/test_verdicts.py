@@ -99,6 +99,8 @@ def test_numbers_are_written_in_their_units():
     assert written("accuracy", 0.9, 0.912) == "90.00% ± 1.20"
     assert written("accuracy", -0.01, 0.02, "+") == "−1.00 ± 3.00"
     assert [written(m, 0.25) for m in ("similar", "weight_similarity")] == ["25.00%", "0.25"]
+    assert written("queries", 68_940, 69_143, "+") == "+68,900 ± 200"
+    assert written("weight_error", 2.4512e-6, 2.9124e-6) == "2.45e−06 ± 4.6e−07"
 
 
 def test_every_claim_names_arms_that_exist():

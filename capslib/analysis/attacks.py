@@ -81,7 +81,11 @@ def vote_attack(
     step_size: float | None = None,
     seed: int | None = 0,
 ) -> Tensor:
-    """Run PGD on the last layer's votes, as if there were no routing (Gu et al. 2021)."""
+    """Run PGD on the last layer's votes, as if there were no routing (Gu et al. 2021).
+
+    It takes the length of a class's mean vote for its score. So it is weak against routings that
+    keep the activation apart from the pose, as EM does.
+    """
     return pgd(model, images, labels, epsilon, "votes", targets, steps, step_size, seed)
 
 

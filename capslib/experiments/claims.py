@@ -108,14 +108,14 @@ def rvc_claims() -> Iterator[Claim]:
     at, curve = ("rvc-attacks", "cifar10"), "a lower curve"
     yield Claim(*at, "FGSM succeeds less against RVC", curve, "RVC", "linear", "fgsm_0.05", "lower")
     yield Claim(*at, "BIM succeeds less against RVC", curve, "RVC", "linear", "bim_0.05", "lower")
-    yield Claim(
-        *at, "BIM succeeds less than against its rivals", curve, "RVC", RIVALS, "bim_0.05", "lower"
-    )
-    yield Claim(*at, "So does PGD on the margin", NONE, "RVC", "linear", "pgd_0.05", "lower")
-    yield Claim(
-        *at, "So does the vote attack", NONE, "RVC", "linear", "votes_0.05", "lower", "pgd_0.05"
-    )
-    yield Claim(*at, "So does SimBA", NONE, "RVC", "linear", "simba_0.05", "lower")
+    for rival in RIVALS[:3]:  # one row each: the most accurate need not be the most robust
+        text = f"BIM succeeds less against RVC than against {rival}"
+        yield Claim(*at, text, curve, "RVC", rival, "bim_0.05", "lower")
+    others = {"PGD on the margin": "pgd", "The vote attack": "votes", "SimBA": "simba"}
+    for attack, name in others.items():
+        text = f"{attack} succeeds less against RVC"
+        plain = "pgd_0.05" if name == "votes" else ""  # a linear head casts no votes
+        yield Claim(*at, text, NONE, "RVC", "linear", f"{name}_0.05", "lower", plain)
 
 
 def accuracy_claims() -> Iterator[Claim]:

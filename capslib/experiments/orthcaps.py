@@ -31,6 +31,7 @@ def seven(scale: Scale, model: str, options: dict[str, Any]) -> dict[str, Any]:
 def accuracy(scale: Scale) -> list[Study]:
     """Table 1: the accuracy, parameters and FLOPs of S, D and the baselines."""
     small_em = {"width": 64, "primary_types": 8, "hidden_types": 16, "size": 20, "ramp": 300}
+    small_em["iterations"] = 2  # with 3 it learns far more slowly, on validation data
     shallow = [
         Arm("OrthCaps-S", S),
         Arm("OrthCaps-S, off", S, OFF),

@@ -64,16 +64,22 @@ def name_of(metric: str) -> str:
     return NAMES.get(metric, metric.replace("_0.", " success at 0.").replace("_", " "))
 
 
+def significant(value: float, digits: int, sign: str = "") -> str:
+    """Round to so many digits, and write 200 where Python would write 2e+02."""
+    return f"{float(f'{value:.{digits}g}'):{sign},g}"
+
+
 def written(metric: str, value: float, high: float = math.nan, sign: str = "") -> str:
     """Write a value, with ± the half-width of its interval. A difference of shares is in points."""
     if math.isnan(value):
         return "–"
     if any(word in metric for word in COUNTS):
         return f"{value:,.0f}"
-    share = not any(word in metric for word in PLAIN)
-    scale, form, unit = (100, ".2f", "" if sign else "%") if share else (1, ".3g", "")
-    spread = "" if math.isnan(high) else f" ± {scale * (high - value):{form if share else '.2g'}}"
-    return f"{scale * value:{sign}{form}}{unit}{spread}".replace("-", "−")
+    if any(word in metric for word in PLAIN):
+        mean, half = significant(value, 3, sign), significant(high - value, 2)
+    else:
+        mean, half = f"{100 * value:{sign}.2f}{'' if sign else '%'}", f"{100 * (high - value):.2f}"
+    return (mean if math.isnan(high) else f"{mean} ± {half}").replace("-", "−")
 
 
 def claims_table(
