@@ -1,6 +1,7 @@
 """The papers' claims, each as a comparison of an arm with its control. The figures are theirs."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 
@@ -106,12 +107,13 @@ def rvc_claims() -> Iterator[Claim]:
             )
 
     at, curve = ("rvc-attacks", "cifar10"), "a lower curve"
-    yield Claim(*at, "FGSM succeeds less against RVC", curve, "RVC", "linear", "fgsm_0.05", "lower")
-    yield Claim(*at, "BIM succeeds less against RVC", curve, "RVC", "linear", "bim_0.05", "lower")
+    for name, epsilon in product(("fgsm", "bim"), (0.01, 0.05)):
+        text = f"{name.upper()} at {epsilon} succeeds less against RVC"
+        yield Claim(*at, text, curve, "RVC", "linear", f"{name}_{epsilon}", "lower")
     for rival in RIVALS[:3]:  # one row each: the most accurate need not be the most robust
         text = f"BIM succeeds less against RVC than against {rival}"
         yield Claim(*at, text, curve, "RVC", rival, "bim_0.05", "lower")
-    others = {"PGD on the margin": "pgd", "The vote attack": "votes", "SimBA": "simba"}
+    others = {"PGD on the logit margin": "pgd", "The vote attack": "votes", "SimBA": "simba"}
     for attack, name in others.items():
         text = f"{attack} succeeds less against RVC"
         plain = "pgd_0.05" if name == "votes" else ""  # a linear head casts no votes
@@ -233,7 +235,9 @@ def ablation_claims() -> Iterator[Claim]:
     yield Claim(
         *at, "S outlasts a CNN under PGD", "23.52% against 0.35%", s, "7-layer CNN", "pgd_accuracy"
     )
-    yield Claim(*at, "Also under PGD on the margin", NONE, s, "7-layer CNN", "margin_accuracy")
+    yield Claim(
+        *at, "Also under PGD on the logit margin", NONE, s, "7-layer CNN", "margin_accuracy"
+    )
     yield Claim(
         *at, "S takes more queries than CapsNet", "69K against 48K", s, "CapsNet", "queries"
     )
