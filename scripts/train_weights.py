@@ -44,6 +44,13 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
         DRAWING | {"reconstruction_weight": 0.03},
         replace(CAPSULES, epochs=3, batch_size=64, pretraining=replace(BACKBONE, epochs=2)),
     ),
+    "rvc/cifar10": (
+        "rvc",
+        {},
+        replace(
+            BACKBONE, learning_rate=3e-3, shift=3, pretraining=replace(BACKBONE, epochs=9, shift=3)
+        ),
+    ),
     "capsnet/fashion-mnist": (
         "capsnet",
         NARROW,

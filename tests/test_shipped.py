@@ -19,7 +19,12 @@ FLOORS = {
 }
 
 
-FULL_SET_FLOORS = {"orthcaps-s/mnist": 0.995, "rvc/mnist": 0.994, "orthcaps-s/cifar10": 0.83}
+FULL_SET_FLOORS = {
+    "orthcaps-s/mnist": 0.995,
+    "rvc/mnist": 0.994,
+    "orthcaps-s/cifar10": 0.83,
+    "rvc/cifar10": 0.90,
+}
 FULL_SETS = data_home()  # read before the tests point CAPSLIB_DATA at an empty folder
 
 
