@@ -23,8 +23,10 @@ def seeded(monkeypatch, tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def offline(monkeypatch):
+def offline(monkeypatch, request):
     """A test that forgets its `server` fails, where it would download the real data set."""
+    if request.node.get_closest_marker("hub"):
+        return
     look_up = socket.getaddrinfo
 
     def only_local(host, *details, **options):

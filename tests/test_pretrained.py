@@ -31,6 +31,7 @@ def blank(name, shape=(1, 28, 28), **options):
     return capslib.create_model(name, shape, 10, 0, **options)
 
 
+@pytest.mark.hub
 def test_the_features_are_timms_own():
     model, images = real("timm", (3, 32, 32)).eval(), noise(2, (3, 32, 32)).images
     theirs = timm.create_model(f"hf-hub:{NAME}", pretrained=True, num_classes=0).eval()
@@ -39,6 +40,7 @@ def test_the_features_are_timms_own():
     assert_close(model.backbone(model.prepare(images)), expected, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.hub
 def test_it_learns_from_few_pictures_and_loads_with_no_network(fashion, tmp_path, monkeypatch):
     data = dataclasses.replace(fashion, train=fashion.train[:200], val=fashion.val[:100])
     model = real("timm-dynamic")
