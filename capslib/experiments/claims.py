@@ -110,14 +110,14 @@ def rvc_claims() -> Iterator[Claim]:
     for name, epsilon in product(("fgsm", "bim"), (0.01, 0.05)):
         text = f"{name.upper()} at {epsilon} succeeds less against RVC"
         yield Claim(*at, text, curve, "RVC", "linear", f"{name}_{epsilon}", "lower")
-    for rival in RIVALS[:3]:  # one row each: the most accurate need not be the most robust
-        text = f"BIM succeeds less against RVC than against {rival}"
-        yield Claim(*at, text, curve, "RVC", rival, "bim_0.05", "lower")
+    for head in RIVALS[:3]:  # one row each: the most accurate need not be the most robust
+        text = f"BIM succeeds less against RVC than against {head}"
+        yield Claim(*at, text, curve, "RVC", head, "bim_0.05", "lower")
     others = {"PGD on the logit margin": "pgd", "The vote attack": "votes", "SimBA": "simba"}
     for attack, name in others.items():
         text = f"{attack} succeeds less against RVC"
-        plain = "pgd_0.05" if name == "votes" else ""  # a linear head casts no votes
-        yield Claim(*at, text, NONE, "RVC", "linear", f"{name}_0.05", "lower", plain)
+        other = "pgd_0.05" if name == "votes" else ""  # a linear head casts no votes
+        yield Claim(*at, text, NONE, "RVC", "linear", f"{name}_0.05", "lower", other)
 
 
 def accuracy_claims() -> Iterator[Claim]:
