@@ -116,6 +116,21 @@ def test_complete_attention(alpha, shape):
     )
 
 
+@pytest.mark.parametrize("shape", [(2, 4, 3), (2, 4, 2, 5, 3)])
+def test_complete_attention_switched_off_treats_each_type_as_if_it_were_alone(shape):
+    def alone(u, qkv, merge):
+        types = [each(loops.complete_attention, one, qkv, merge, 1) for one in u.split(1, dim=1)]
+        return torch.cat(types, 1)
+
+    assert_same_function(
+        lambda u, qkv, merge: cf.complete_attention(u, qkv, merge, attend=False)[0],
+        alone,
+        doubles(*shape),
+        doubles(3, 2, 3, 3),
+        doubles(2, 3, 3),
+    )
+
+
 @pytest.mark.parametrize("form", ["simplified", "complete"])
 @pytest.mark.parametrize("attention", [True, False])
 def test_only_attention_lets_types_mix(form, attention):

@@ -91,13 +91,13 @@ def complete_attention(
     Q, K and V are never made: W_Qᵀ W_K is one matrix a head, and so is the merge times W_V.
     """
     maps, (query, key, value) = u.reshape(*u.shape[:2], -1, u.shape[-1]), qkv  # [B, N, P, d]
-    if attend:
-        size = u.shape[-1] if printed_scale else maps.shape[2:].numel()
-        bilinear = query.mT @ key / math.sqrt(size)  # [heads, d, d]
-        attention = normalise(head_scores(maps, bilinear), alpha)  # [B, heads, receivers, senders]
-    else:
-        attention = identity_couplings(u)[:, None].expand(-1, len(merge), -1, -1)
-    return head_outputs(maps, attention, merge @ value).reshape(u.shape), attention.mT
+    values = merge @ value  # [heads, d, d]
+    if not attend:  # no types mix, so the heads add up to one matrix
+        return u @ values.sum(0).T, identity_couplings(u)[:, None].expand(-1, len(merge), -1, -1)
+    size = u.shape[-1] if printed_scale else maps.shape[2:].numel()
+    bilinear = query.mT @ key / math.sqrt(size)  # [heads, d, d]
+    attention = normalise(head_scores(maps, bilinear), alpha)  # [B, heads, receivers, senders]
+    return head_outputs(maps, attention, values).reshape(u.shape), attention.mT
 
 
 def head_scores(maps: Tensor, bilinear: Tensor) -> Tensor:
