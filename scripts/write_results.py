@@ -22,7 +22,8 @@ HEADLINES = {  # the words of the README, and the claim and the data that they s
         "mnist, rotated",
     ),
     "OrthCaps' attention beats dynamic routing": ("Attention beats dynamic routing", "mnist"),
-    "OrthCaps' attention beats no attention": ("Attention beats no attention", "mnist"),
+    "OrthCaps-S's attention helps": ("Attention beats no attention", "mnist"),
+    "OrthCaps-D's simplified attention helps": ("D's simplified attention helps", "fashion-mnist"),
     "Capsules on a pretrained backbone beat a linear layer": (
         "Capsules on it beat a linear layer",
         "cifar10, 50 a class",
