@@ -15,6 +15,7 @@ from capslib.models.weights import SHIPPED
 
 BACKBONE = Recipe(epochs=5, batch_size=128, learning_rate=5e-3, shift=2, precision="bfloat16")
 CAPSULES = replace(BACKBONE, learning_rate=4e-3, shift=0, flip=False)  # still pictures draw sharper
+DEEP = Recipe(epochs=8, batch_size=128)
 DRAWING = {"decoder": True, "reconstruction_weight": 0.01}
 NARROW = {"width": 32, "types": 8, "reconstruction_weight": 0.005}
 
@@ -27,11 +28,11 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
     ),
     "orthcaps-s/mnist": ("orthcaps-s", {}, Recipe(epochs=16, batch_size=128, shift=2, warp=0.15)),
     "orthcaps-s/cifar10": ("orthcaps-s", {}, Recipe(epochs=30, batch_size=128, shift=2)),
-    "orthcaps-d/fashion-mnist": ("orthcaps-d", {"routing": "simplified"}, Recipe(epochs=2)),
+    "orthcaps-d/fashion-mnist": ("orthcaps-d", {"routing": "simplified"}, DEEP),
     "orthcaps-d/fashion-mnist-unconstrained": (
         "orthcaps-d",
         {"routing": "simplified", "orthogonality": "none"},
-        Recipe(epochs=2),
+        DEEP,
     ),
     "resnet20/fashion-mnist": ("resnet20", {}, BACKBONE),
     "rvc/fashion-mnist": (

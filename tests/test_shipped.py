@@ -11,8 +11,8 @@ from capslib.paths import data_home
 
 FLOORS = {
     "orthcaps-s/fashion-mnist": 0.925,
-    "orthcaps-d/fashion-mnist": 0.90,
-    "orthcaps-d/fashion-mnist-unconstrained": 0.90,
+    "orthcaps-d/fashion-mnist": 0.925,
+    "orthcaps-d/fashion-mnist-unconstrained": 0.925,
     "rvc/fashion-mnist": 0.938,
     "resnet20/fashion-mnist": 0.93,
     "capsnet/fashion-mnist": 0.90,
