@@ -24,6 +24,11 @@ HEADLINES = {  # the words of the README, and the claim and the data that they s
     "OrthCaps' attention beats dynamic routing": ("Attention beats dynamic routing", "mnist"),
     "OrthCaps-S's attention helps": ("Attention beats no attention", "mnist"),
     "OrthCaps-D's simplified attention helps": ("D's simplified attention helps", "fashion-mnist"),
+    "OrthCaps-D's complete attention helps": ("D's complete attention helps", "fashion-mnist"),
+    "OrthCaps-D keeps up with far larger networks": (
+        "D keeps up with the deep baselines",
+        "fashion-mnist",
+    ),
     "Capsules on a pretrained backbone beat a linear layer": (
         "Capsules on it beat a linear layer",
         "cifar10, 50 a class",

@@ -80,6 +80,18 @@ def test_a_set_that_we_lack_is_judged_once_someone_runs_it():
     assert judge(on_svhn, table.assign(data="svhn"))["verdict"] == "held"
 
 
+def test_the_stored_study_is_complete_but_for_the_sets_that_it_leaves_out():
+    claims = experiments.verdicts()
+    left = claims[claims.verdict.isin(UNJUDGED)]
+    assert set(left.verdict) == {"not tested here"}
+    elsewhere = left[left.experiment != "orthcaps-accuracy"]
+    assert elsewhere.data.str.startswith(("svhn", "smallnorb")).all()
+    studies = catalogue.EXPERIMENTS["orthcaps-accuracy"](SCALES["laptop"])
+    stored = load_results("orthcaps-accuracy")
+    planned = {arm.label for study in studies for arm in study.arms}
+    assert set(stored.arm[stored.data == "fashion-mnist"]) == planned
+
+
 def test_novel_views_are_compared_at_equal_familiar_accuracy():
     table = runs(a=[0], b=[0])
     table["curves"] = [

@@ -15,7 +15,6 @@ from capslib.tables import Table
 from capslib.training import Recipe
 
 NOT_RUN, NOT_TESTED = UNJUDGED = "not run yet", "not tested here"
-LACKING = ("svhn", "smallnorb")  # the stored results leave these sets out
 
 
 def verdicts(
@@ -88,12 +87,19 @@ def decide(expect: str, gap: float, low: float, high: float) -> str:
     return "held" if (low > 0) == (expect != "lower") else "did not hold"
 
 
+def left_out(claim: Claim) -> bool:
+    """Say whether the stored results leave out this claim's data set (docs/results.md)."""
+    if claim.experiment == "orthcaps-accuracy":
+        return claim.data != "fashion-mnist"
+    return claim.data.startswith(("svhn", "smallnorb"))
+
+
 def judge(claim: Claim, runs: pd.DataFrame) -> dict[str, Any]:
     row = {"experiment": claim.experiment, "claim": claim.text, "data": claim.data}
     row |= {"paper": claim.paper, "metric": claim.metric}
     arm, control = (best_of(x, runs[runs.data == claim.data]) for x in (claim.arm, claim.control))
     if arm is None or control is None:
-        return row | {"verdict": NOT_TESTED if claim.data.startswith(LACKING) else NOT_RUN}
+        return row | {"verdict": NOT_TESTED if left_out(claim) else NOT_RUN}
     other = claim.control_metric or claim.metric
     if claim.metric == MATCHED:
         ours, theirs = matched(arm, control)
