@@ -26,6 +26,7 @@ from capslib.experiments import (
     trial,
     verdicts,
 )
+from capslib.experiments.orthcaps import seven
 from capslib.experiments.study import SCALES, Arm, Study
 from capslib.experiments.verdicts import UNJUDGED, column
 from capslib.experiments.viewpoints import VIEWS
@@ -165,6 +166,22 @@ def test_the_search_climbs_on_validation_accuracy(peak, tried, quick, monkeypatc
     runs, search = quick("mine"), load_results("mine", "quick", "data/results", "search")
     assert search.learning_rate.tolist() == tried and set(search.epochs) == {2}
     assert runs.learning_rate.tolist() == [min(peak, 0.1)] and "accuracy" not in search
+
+
+def test_an_ensemble_takes_the_rate_that_one_member_finds(quick, monkeypatch):
+    def train(model, data, recipe, **settings):
+        history = capslib.train(model, data, recipe=recipe, **settings)
+        history.val_accuracy[-1] = 0.9 if recipe.learning_rate == 3e-3 else 0.5
+        return history
+
+    scale = dataclasses.replace(SCALES["quick"], rates=(3e-3, 1e-2))
+    one = Arm("one", "resnet20")
+    study = Study("mnist", [one, seven(scale, "many", one)], capslib.Recipe(1), lambda *given: {})
+    monkeypatch.setattr(trial, "train", train)
+    monkeypatch.setitem(catalogue.EXPERIMENTS, "mine", lambda scale: [study])
+    monkeypatch.setitem(SCALES, "quick", scale)
+    assert quick("mine", arms="many").learning_rate.tolist() == [3e-3]  # the recipe's is 0.01
+    assert load_results("mine", "quick", "data/results", "search").arm.tolist() == ["one", "one"]
 
 
 def test_held_out_views_are_only_in_the_test_split(tiny):

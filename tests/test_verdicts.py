@@ -136,7 +136,8 @@ def test_stored_runs_follow_todays_plan_and_the_rules_of_fairness(name):
         assert group.pictures.min() >= (
             500 if name == "transfer" else 9_999
         )  # MNIST's classes round down
-        tries = search[(search.data == data) & (search.arm == label)].sort_values("learning_rate")
+        searched = (search.data == data) & (search.arm == (arm.rate_of or arm).label)
+        tries = search[searched].sort_values("learning_rate")
         assert set(group.learning_rate) == {tries.learning_rate[tries.val_accuracy.idxmax()]}
 
 

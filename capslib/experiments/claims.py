@@ -122,7 +122,8 @@ def rvc_claims() -> Iterator[Claim]:
 
 def accuracy_claims() -> Iterator[Claim]:
     shallow = ("Efficient-CapsNet", "7-layer CNN", "AR-CapsNet", "CapsNet", "EM-CapsNet")
-    deep, s = ("Inverted dot-product", "DeepCaps", "VGG-16", "ResNet-18"), "OrthCaps-S"
+    sevens, s = ("7 CapsNets", "7 AR-CapsNets"), "OrthCaps-S"
+    deep = ("Inverted dot-product", "DeepCaps", "VGG-16", "ResNet-18")
     table = {
         "fashion-mnist": NONE,
         "mnist": "99.68% against 99.58%",
@@ -152,6 +153,7 @@ def accuracy_claims() -> Iterator[Claim]:
     for data, paper in table.items():
         text = "D keeps up with the deep baselines"
         yield Claim("orthcaps-accuracy", data, text, paper, both, deep, expect="no lower")
+    yield Claim(*at, "D beats the ensembles of seven", "94.60% against 91.73%", both, sevens)
 
 
 def ablation_claims() -> Iterator[Claim]:

@@ -24,21 +24,26 @@ def capsnet(scale: Scale, **options: Any) -> dict[str, Any]:
     return {"decoder": False, **scale.small({"width": 32, "types": 8}, {}), **options}
 
 
-def seven(scale: Scale, model: str, options: dict[str, Any]) -> dict[str, Any]:
-    return {"member": model, "members": 7, "member_options": scale.options(model, options)}
+def seven(scale: Scale, label: str, one: Arm) -> Arm:
+    """Return an ensemble of `one`. Its members learn alone, so they keep the rate found for one."""
+    options = {"member": one.model, "members": 7}
+    options |= {"member_options": scale.options(one.model, one.options)}
+    return Arm(label, "ensemble", options, large=True, rate_of=one)
 
 
 def accuracy(scale: Scale) -> list[Study]:
     """Table 1: the accuracy, parameters and FLOPs of S, D and the baselines."""
     small_em = {"width": 64, "primary_types": 8, "hidden_types": 16, "size": 20, "ramp": 300}
     small_em["iterations"] = 2  # with 3 it learns far more slowly, on validation data
+    ar = Arm("AR-CapsNet", "ar-capsnet", large=True)
+    classic = Arm("CapsNet", "capsnet", {"decoder": False}, large=True)
     shallow = [
         Arm("OrthCaps-S", S),
         Arm("OrthCaps-S, off", S, OFF),
         Arm("Efficient-CapsNet", "efficient-capsnet"),
         Arm("7-layer CNN", "cnn7", large=True),
-        Arm("AR-CapsNet", "ar-capsnet", large=True),
-        Arm("CapsNet", "capsnet", {"decoder": False}, large=True),
+        ar,
+        classic,
         Arm("EM-CapsNet", "em-capsnet", scale.small(small_em, {})),
     ]
     deep = [
@@ -50,10 +55,9 @@ def accuracy(scale: Scale) -> list[Study]:
         Arm("DeepCaps", "deepcaps", large=True),
         Arm("VGG-16", "vgg16", large=True),
         Arm("ResNet-18", "resnet18", large=True),
+        seven(scale, "7 CapsNets", classic),
+        seven(scale, "7 AR-CapsNets", ar),
     ]
-    if scale.name != "laptop":
-        deep += [Arm("7 CapsNets", "ensemble", seven(scale, "capsnet", {"decoder": False}))]
-        deep += [Arm("7 AR-CapsNets", "ensemble", seven(scale, "ar-capsnet", {}))]
     both = shallow + deep
     cells = {"fashion-mnist": both, "mnist": both, "cifar10": both, "cifar100": deep}
     cells |= {"svhn": shallow, "smallnorb": shallow}
@@ -148,7 +152,7 @@ def attacks(scale: Scale) -> list[Study]:
         Arm("OCNN", "cnn7", {"orthogonality": "ocnn", "penalty_weight": 0.1}, large=True),
         Arm("7-layer CNN", "cnn7", large=True),
     ]
-    sevens = [Arm(a.label, "ensemble", seven(scale, a.model, dict(a.options))) for a in arms]
+    sevens = [seven(scale, arm.label, arm) for arm in arms]
     recipe = replace(scale.recipe("orthcaps"), shift=0, flip=False)
     passes = 80 * scale.attacked + 200 * scale.queried
     return [Study("cifar10", scale.small(arms, sevens), recipe, measures.pgd, passes)]

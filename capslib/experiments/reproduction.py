@@ -159,7 +159,8 @@ class Bench:
     def estimate(self, arm: Arm, seeds: list[int]) -> float:
         """Guess the seconds that the arm still needs, from a few of its steps."""
         recipe, pictures = replace(self.study.recipe, **arm.changes), len(self.data.train)
-        tries = max(3 - len(self.stored(arm, "search")), 0) if self.scale.rates else 0
+        searches = self.scale.rates and not arm.rate_of
+        tries = max(3 - len(self.stored(arm, "search")), 0) if searches else 0
         epochs = len(seeds) * recipe.epochs + tries * math.ceil(recipe.epochs / 5)
         measured = len(seeds) if arm in self.study.arms else 0  # not so for groundwork
         looks = (epochs * len(self.data.val) + measured * len(self.data.test)) / 3
@@ -170,7 +171,7 @@ class Bench:
 
     def scores(self, arm: Arm) -> dict[float, float]:
         """Return the validation accuracy of each rate that the arm has tried."""
-        tries = self.stored(arm, "search")
+        tries = self.stored(arm.rate_of or arm, "search")
         return {row["learning_rate"]: row.get("val_accuracy", -1) for row in tries}
 
     def rate(self, arm: Arm) -> float:
@@ -178,6 +179,8 @@ class Bench:
 
         A try is a fifth as long as a run, on seed 0. With no ladder, the recipe's rate stays.
         """
+        if arm.rate_of:
+            return self.rate(arm.rate_of)
         recipe, scores = replace(self.study.recipe, **arm.changes), self.scores(arm)
         while wanted := next_rates(self.scale.rates, scores, len(self.data.classes)):
             for rate in wanted:

@@ -28,6 +28,7 @@ class Arm:
     after: "Arm | None" = None
     carry: Carry | None = None
     large: bool = False  # above 4M parameters, so that a laptop runs one seed
+    rate_of: "Arm | None" = None  # takes that arm's learning rate, with no search of its own
 
 
 @dataclass(frozen=True)
