@@ -171,7 +171,7 @@ class Bench:
 
     def scores(self, arm: Arm) -> dict[float, float]:
         """Return the validation accuracy of each rate that the arm has tried."""
-        tries = self.stored(arm.rate_of or arm, "search")
+        tries = self.stored(arm, "search")
         return {row["learning_rate"]: row.get("val_accuracy", -1) for row in tries}
 
     def rate(self, arm: Arm) -> float:
