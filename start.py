@@ -18,6 +18,7 @@ ROOT = os.path.dirname(os.path.abspath(__file__))
 VENV = os.path.join(ROOT, ".venv")
 BIN = os.path.join(VENV, "Scripts" if os.name == "nt" else "bin")
 PYTHON = os.path.join(BIN, "python.exe" if os.name == "nt" else "python")
+LAB_SERVER = os.path.join(ROOT, "capslib", "_support", "lab_server.py")
 STAMP = os.path.join(VENV, "capslib-installed")  # written last, so it marks a whole install
 CHOICE = os.path.join(VENV, "capslib-build")
 INDEX = "https://download.pytorch.org/whl/"
@@ -188,7 +189,7 @@ def install(asked: str) -> None:
 
 def lab_command() -> "list[str]":
     """Open the tour, reachable from this computer only. JupyterLab makes its own token."""
-    command = [PYTHON, "-m", "jupyterlab", "--ip=127.0.0.1", "--ServerApp.root_dir=" + ROOT]
+    command = [PYTHON, LAB_SERVER, "--ip=127.0.0.1", "--ServerApp.root_dir=" + ROOT]
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container
         command.append("--allow-root")
     return [*command, "--LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb"]

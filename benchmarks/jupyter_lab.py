@@ -15,6 +15,8 @@ from typing import Any
 import nbformat
 from playwright.sync_api import Page, sync_playwright
 
+from capslib.cli.lab import LAB_SERVER
+
 ROOT = Path(__file__).parents[1]
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
@@ -33,7 +35,7 @@ def serving(folder: Path) -> Iterator[dict[str, Any]]:
     variables = os.environ | {f"JUPYTER_{place}_DIR": str(folder / place) for place in places}
     variables["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), variables["PATH"]])
     variables["PYTHONPATH"] = str(ROOT)
-    command = [sys.executable, "-m", "jupyterlab", *OFFLINE.split(), "--log-level=ERROR"]
+    command = [sys.executable, str(LAB_SERVER), *OFFLINE.split(), "--log-level=ERROR"]
     with subprocess.Popen(command, cwd=folder, env=variables, stdout=sys.stderr) as server:
         try:
             deadline = time.monotonic() + PATIENCE

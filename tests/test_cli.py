@@ -16,6 +16,7 @@ from PIL import Image
 
 import capslib
 from capslib.cli import main
+from capslib.cli.lab import LAB_SERVER
 from capslib.models.resnet import ResNet20
 from capslib.models.routings import BUILT_IN
 from capslib.training.checkpoint import data_hash
@@ -248,6 +249,24 @@ def test_lab_never_overwrites_an_edit(tmp_path, capsys):
     assert main(["lab", str(tmp_path), "--copy-only"]) == 0
     assert tour.read_text() == "my answers" and first.is_file()
     assert "00_tour.ipynb. Rename it" in capsys.readouterr().out
+
+
+def test_the_lab_server_sends_at_once_and_loads_no_pytorch():
+    code = """
+import asyncio, runpy, sys
+from unittest.mock import AsyncMock, Mock, patch
+from jupyter_server.services.kernels.websocket import KernelWebsocketHandler as Handler
+usual, socket = AsyncMock(), Mock()
+Handler.open = usual
+with patch("jupyterlab.labapp.main") as main:
+    runpy.run_path(sys.argv[1], run_name="__main__")
+main.assert_called_once()
+asyncio.run(Handler.open(socket, kernel_id="k"))
+socket.set_nodelay.assert_called_once_with(True)
+usual.assert_awaited_once_with(socket, "k")
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code, LAB_SERVER], check=True)
 
 
 def test_the_wheel_works_from_an_empty_folder(tmp_path):

@@ -4,6 +4,7 @@ import base64
 import gc
 import io
 import re
+from urllib.request import urlopen
 
 import matplotlib as mpl
 import numpy as np
@@ -125,6 +126,13 @@ def test_an_upload_leaves_the_sliders_last_image_as_it_was(name, fashion):
     assert slider.value == 0
     slider.value = slider.max
     assert np.array_equal(pixels(widget), before)
+
+
+def test_the_image_travels_as_a_data_url_and_stays_a_png_in_python():
+    image = widgets.squash().image
+    sent = image.get_state()
+    assert image.format == "png" and image.value.startswith(b"\x89PNG")
+    assert sent["format"] == "url" and urlopen(sent["value"].decode()).read() == image.value
 
 
 def test_an_upload_keeps_the_attacks_models_and_takes_a_true_class(tiny):

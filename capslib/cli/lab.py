@@ -10,6 +10,8 @@ from capslib._support.paths import BUNDLED, COURSE
 from capslib._support.storage import write_whole
 from capslib.cli.arguments import home
 
+LAB_SERVER = Path(__file__).parents[1] / "_support" / "lab_server.py"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
@@ -39,7 +41,7 @@ def copy_course(folder: Path) -> None:
 
 def open_lab(folder: Path, arguments: list[str]) -> int:
     """Run JupyterLab on the tour, reachable from this computer only, until it is shut down."""
-    command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1"]
+    command = [sys.executable, str(LAB_SERVER), "--ip=127.0.0.1"]
     command += [f"--ServerApp.root_dir={folder.absolute()}"]
     command += ["--LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container

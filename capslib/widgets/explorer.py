@@ -12,11 +12,23 @@ from typing import Any
 import ipywidgets
 from IPython.display import display
 from matplotlib.figure import Figure
+from traitlets import Bytes, Unicode
 
 from capslib.plots.backdrops import Backdrop, reusing
 from capslib.plots.style import to_png
 
 NOTES = Path(__file__).with_name("lab_notes.html").read_text("utf-8")
+
+
+def data_url(png: bytes, widget: Any) -> bytes:
+    return b"data:image/png;base64," + base64.b64encode(png)
+
+
+class InlineImage(ipywidgets.Image):
+    """A PNG that travels as a data URL, which a browser loads sooner than the usual blob."""
+
+    value = Bytes().tag(sync=True, to_json=data_url)
+    format = Unicode("png").tag(sync=True, to_json=lambda *_: "url")
 
 
 class Explorer(ipywidgets.VBox):
@@ -34,11 +46,12 @@ class Explorer(ipywidgets.VBox):
         self.moving = False
         self.controls = controls
         layout = {"max_width": "100%", "align_self": "flex-start"}
-        self.image = ipywidgets.Image(value=self.render(), format="png", layout=layout)
+        self.image = InlineImage(value=self.render(), layout=layout)
         self.message = ipywidgets.HTML()
         row = ipywidgets.Box(list(controls.values()), layout={"flex_flow": "row wrap"})
         notes = ipywidgets.HTML(NOTES, layout={"margin": "0", "overflow": "visible"})
         super().__init__([row, self.message, notes, self.image])
+        self.add_class("capslib-explorer")
         for control in controls.values():
             control.observe(self.redraw, "value")
 
