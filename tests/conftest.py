@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import http.server
 import socket
 import threading
@@ -13,6 +14,11 @@ from capslib.models.routings import BUILT_IN, ROUTINGS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare each garbage collection the libraries and the tests, which stay to the end."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
