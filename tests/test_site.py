@@ -129,6 +129,14 @@ def test_a_link_leads_to_a_page_or_becomes_text(tmp_path, written, shown):
     assert pages.relinked("docs/page.md", written) == shown
 
 
+def test_a_lesson_leaves_its_last_link_to_the_theme(tmp_path):
+    kept = "Next: [a](https://example.org) says more.\n\nNext: [b](https://example.org) too."
+    cell = nbformat.v4.new_markdown_cell(f"{kept}\n\nNext: [01 · Capsules](01_capsules.ipynb)")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "a.ipynb")
+    shown = Pages(tmp_path, tmp_path).lesson("notebooks/a.ipynb", tmp_path / "a.ipynb")
+    assert shown.cells[0].source == kept
+
+
 @pytest.mark.parametrize("target", [".", "thesis.txt"])
 def test_a_folder_in_use_is_left_alone(tmp_path, monkeypatch, capsys, target):
     monkeypatch.setattr("capslib.cli.site.EXTRA", ())

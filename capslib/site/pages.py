@@ -21,6 +21,7 @@ LINK = re.compile(
     r"|(?P<image>!?)\[(?P<text>(?:[^\[\]]|\[[^\[\]]*\])*)\]"
     r"\((?P<path>[\w./-]+)(?P<anchor>#[^)\s]*)?\)"
 )
+NEXT = re.compile(r"\n\nNext: \[[^\]]*\]\([^)]*\)\Z")  # the theme links to the next page itself
 LANGUAGES = {".py": "python", ".js": "javascript", ".json": "json", ".css": "css"}
 TEXT = (*LANGUAGES, ".csv", ".jsonl", ".txt", ".jinja", ".html")
 
@@ -91,7 +92,7 @@ class Pages:
         widgets = widget_names(lesson, path.stem)
         for index, cell in enumerate(lesson.cells):
             if cell.cell_type == "markdown":
-                cell.source = self.relinked(name, cell.source)
+                cell.source = self.relinked(name, NEXT.sub("", cell.source))
             alt = cell.metadata.get("alt", "The figure that the code above draws.")
             cell.metadata["mystnb"] = {"image": {"alt": alt}}
             for output in cell.get("outputs", []):
