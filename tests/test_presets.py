@@ -105,3 +105,13 @@ def test_the_paper_scale_uses_the_preset_and_compare_does_not(tiny):
     assert SCALES["laptop"].options("orthcaps-s", {}) == {}
     table = capslib.compare(["orthcaps-s"], tiny, epochs=1, seeds=1, progress=False)
     assert table.parameters.item() == count_parameters(capslib.create_model("orthcaps-s"))
+
+
+def test_the_attention_of_s_mixes_types_where_the_printed_scale_would_saturate(fashion):
+    def largest_coupling(**options):
+        model = capslib.create_model("orthcaps-s", preset="paper", seed=0, **options)
+        images = fashion.val.images[:16]
+        torch.optim.swa_utils.update_bn([images], model)
+        return capslib.trace(model, images)["routing"].couplings.amax(1).mean()
+
+    assert largest_coupling() < 0.5 < 0.9 < largest_coupling(printed_scale=True)

@@ -7,17 +7,18 @@ from typing import Any
 
 from capslib._support.names import check_name
 
-# So that pruning and entmax make zeros.
-AT_WORK = {"primary_relu": True, "primary_mean": 1.0, "printed_scale": True}
+# `primary_relu` and `primary_mean` let pruning make zeros, and `printed_scale` lets D's entmax.
 PAPER: dict[str, dict[str, Any]] = {
-    "orthcaps-s": {"stem": "dense", "types": 12, **AT_WORK},
+    "orthcaps-s": {"stem": "dense", "types": 12, "primary_relu": True, "primary_mean": 0.8},
     "orthcaps-d": {
         "stem": "dense",
         "types": 24,
         "halve": False,
         "type_filters": True,
         "split_heads": True,
-        **AT_WORK,
+        "primary_relu": True,
+        "primary_mean": 1.0,
+        "printed_scale": True,
     },
 }
 
