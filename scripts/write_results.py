@@ -177,10 +177,6 @@ def findings(size: str) -> str:
     return f"![{alt}]({plot_file(size).name})\n\n{by_verdict(claims)}"
 
 
-def at_paper_size() -> str:
-    return f"### At the papers' size\n\n{findings('paper')}" if "paper" in by_size() else ""
-
-
 def tally(claims: pd.DataFrame) -> str:
     counts = claims.verdict.value_counts().sort_index(key=lambda names: names.map(ORDER.index))
     return "; ".join(f"{verdict}, {count}" for verdict, count in counts.items())
@@ -230,7 +226,7 @@ def thresholds() -> str:
 
 def refreshed(text: str) -> str:
     tables: dict[str, Callable[[], str]] = {
-        "paper": at_paper_size,
+        "paper": partial(findings, "paper"),
         "small": partial(findings, "small"),
         "headlines": headlines,
         "thresholds": thresholds,

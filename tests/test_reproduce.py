@@ -33,6 +33,8 @@ from capslib.experiments.search import Search
 from capslib.experiments.study import SCALES, Arm, Study
 from capslib.experiments.viewpoints import VIEWS
 
+WHOLE_SETS = {"fashion-mnist": 55_000, "cifar10": 45_000}  # their training images
+
 
 @pytest.fixture
 def quick(tmp_path, server, monkeypatch):
@@ -71,7 +73,11 @@ def test_the_larger_scales_are_fair_and_their_models_can_be_built(name, scale):
     seen = set()
     for study in catalogue.EXPERIMENTS[name](SCALES[scale]):
         assert len({arm.label for arm in study.arms}) == len(study.arms)
-        assert study.recipe.epochs >= (5 if scale == "laptop" else 60)
+        if study.whole and scale == "laptop":  # as many images pass as in 5 epochs of 10,000
+            stages = 2 if any(arm.label == "backbone" for arm in study.arms) else 1
+            assert stages * study.recipe.epochs * WHOLE_SETS[study.data] >= 50_000
+        else:
+            assert study.recipe.epochs >= (5 if scale == "laptop" else 60)
         for arm in (
             a for a in study.arms if a.label not in seen and not a.model.startswith("timm")
         ):
@@ -80,6 +86,14 @@ def test_the_larger_scales_are_fair_and_their_models_can_be_built(name, scale):
             if scale == "laptop":
                 assert arm.large == (capslib.analysis.count_parameters(model) > 4e6)
             seen.add(arm.label)
+
+
+def test_a_whole_study_takes_every_image_but_at_the_quick_scale(fashion):
+    study = Study("fashion-mnist-sample", [], capslib.Recipe(), whole=True)
+    few = dataclasses.replace(SCALES["laptop"], pictures=(100, 100, 100))
+    assert len(study.load(few).train) == len(fashion.train)
+    assert len(dataclasses.replace(study, whole=False).load(few).train) == 100
+    assert len(study.load(SCALES["quick"]).train) == 20
 
 
 def test_it_says_how_long_and_resumes_even_without_its_run_folder(quick, capsys, monkeypatch):

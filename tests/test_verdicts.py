@@ -241,6 +241,12 @@ def test_stored_runs_follow_todays_plan_and_the_rules_of_fairness(name):
         assert group.pictures.min() >= (
             500 if name == "transfer" else 9_999
         )  # MNIST's classes round down
+        if study.whole:  # no arm is tuned, and those that are compared share one recipe
+            compared = [a for a in study.arms if a.label != "backbone"]
+            assert search.empty and len({study.recipe_of(a) for a in compared}) == 1
+            assert set(group.learning_rate) == {study.recipe_of(arm).learning_rate}
+            assert group.pictures.min() >= 45_000
+            continue
         searched = (search.data == data) & (search.arm == (arm.rate_of or arm).label)
         tries = search[searched].sort_values("learning_rate")
         assert set(group.learning_rate) == {tries.learning_rate[tries.val_accuracy.idxmax()]}
@@ -259,12 +265,11 @@ def test_the_docs_plots_show_the_stored_results():
         assert shown == write_results.plot_text(claims), "run scripts/write_results.py"
 
 
-def test_an_experiment_at_the_papers_size_leads_the_page(monkeypatch):
-    models = TABLES.models.mask(TABLES.index == "orthcaps-depth", "paper")
-    monkeypatch.setattr(write_results, "TABLES", TABLES.assign(models=models))
-    page = refreshed((write_results.DOCS / "results.md").read_text("utf-8"))
-    claim = "Pruning keeps the deepest capsules apart"
-    assert page.index("### At the papers' size") < page.index(claim) < page.index("### In small")
+def test_the_claims_at_the_papers_size_lead_the_page():
+    page = (write_results.DOCS / "results.md").read_text("utf-8")
+    lead = page[page.index("### At the papers' size") : page.index("### In small")]
+    claims = [c for c in CLAIMS if TABLES.models[c.experiment] == "paper"]
+    assert claims and all(claim.text in lead for claim in claims)
 
 
 def test_every_experiment_has_one_section_in_the_docs():

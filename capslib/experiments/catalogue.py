@@ -8,6 +8,7 @@ from capslib.experiments.study import SCALES, Scale, Study
 
 EXPERIMENTS: dict[str, Callable[[Scale], list[Study]]] = {
     "rvc-heads": rvc_arms.heads,
+    "rvc-end-to-end": rvc_arms.end_to_end,
     "rvc-poses": rvc_arms.poses,
     "rvc-viewpoints": rvc_arms.viewpoints,
     "rvc-attacks": rvc_arms.attacks,

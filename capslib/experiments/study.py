@@ -104,6 +104,7 @@ class Study:
     remembered: Mapping[str, Remembered] = field(default_factory=dict)  # kept in the run's folder
     seeds: int | None = None  # in place of the scale's
     search: Search | None = None  # in place of the scale's
+    whole: bool = False  # takes every image at the laptop scale too
 
     def recipe_of(self, arm: Arm) -> Recipe:
         return replace(self.recipe, **arm.changes)
@@ -112,4 +113,6 @@ class Study:
         data = load_dataset(re.split("[ ,]", self.data)[0])
         if self.view:
             data = self.view(data)
-        return replace(scale.cut(data), name=self.data)
+        if not self.whole or scale.name == "quick":
+            data = scale.cut(data)
+        return replace(data, name=self.data)

@@ -6,9 +6,11 @@ from typing import Any
 from capslib.datasets import Data
 from capslib.experiments import measures
 from capslib.experiments import viewpoints as views
+from capslib.experiments.search import Search
 from capslib.experiments.study import Arm, Scale, Study
 from capslib.experiments.trial import Carry, Watch
 from capslib.models import Classifier
+from capslib.training import Recipe
 
 HEADS = {  # the model, and the option that switches its routing off
     "dynamic": ("resnet20-dynamic", {"uniform": True}),
@@ -73,6 +75,15 @@ def heads(scale: Scale) -> list[Study]:
     )
     sets = ["fashion-mnist", "cifar10", "cifar100", *scale.small([], ["mnist", "svhn"])]
     return [Study(name, arms, scale.recipe("rvc"), measures.head) for name in sets]
+
+
+def end_to_end(scale: Scale) -> list[Study]:
+    """The attention against its ablation, at the paper's width and with no weight frozen."""
+    options = {"width": 32, "standardise": True}
+    arms = [Arm("RVC", "rvc", options), Arm("RVC, off", "rvc", options | {"attention": False})]
+    short = Recipe(epochs=1, batch_size=64, learning_rate=3e-3)
+    recipe = scale.small(short, scale.recipe("rvc"))
+    return [Study("cifar10", pretrained(arms), recipe, measures.head, search=Search(), whole=True)]
 
 
 def poses(scale: Scale) -> list[Study]:
