@@ -51,6 +51,15 @@ def test_rvc_learns_from_scratch_with_the_default_recipe(classes, epochs):
     assert capslib.evaluate(model, data.test).accuracy > 0.85
 
 
+@pytest.mark.parametrize("classes", [2, 3, 9])
+def test_rvc_tells_a_few_classes_apart_when_their_votes_nearly_align(classes):
+    model = small("rvc", classes=classes)
+    train(model, noise_data(classes=classes), learning_rate=0)
+    layer, votes = model.output, cf.unit(1 + 0.1 * torch.randn(20, classes, 16))
+    couplings = cf.residual_attention(votes, layer.key1, layer.key2, layer.radius)
+    assert couplings.diagonal(dim1=1, dim2=2).mean() > 0.8
+
+
 def test_efficient_capsnet_learns_a_hundred_classes(tmp_path):
     data = patterns(100)
     model = small("efficient-capsnet", classes=100)

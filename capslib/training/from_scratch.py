@@ -17,7 +17,7 @@ from capslib.models.rvc import RoutedResNet
 from capslib.training.recipe import Recipe
 
 HEAD_RATE = 0.1  # as a share of the backbone's
-PAPER_CLASSES = 10  # up to this many, a class layer's start is left as it is
+PAPER_CLASSES = 10  # the number that the class layers' usual starts are made for
 
 
 def needing_help(model: nn.Module, recipe: Recipe) -> list[nn.Module]:
@@ -64,6 +64,19 @@ def sharpen(network: RoutedResNet) -> None:
         # Under W^φ = I no length passes 0.5, and the margin loss drives squash into saturation.
         output.length_weight.diagonal().add_(2)
         output.prevote.linear.weight.mul_(0.4)
+        if network.num_classes < PAPER_CLASSES:
+            centre(network.primary.get_parameter("linear.weight"), output)
+
+
+def centre(primary_weight: Tensor, output: ResidualVectorRouting) -> None:
+    """Take away what all the features share, and what all the votes share.
+
+    The votes for a few classes soon point the same way. The attention is then uniform again, and
+    every class has the same length, whatever the image.
+    """
+    primary_weight.sub_(primary_weight.mean(dim=1, keepdim=True))
+    for key in (output.key1, output.key2):
+        key.sub_(key.mean(dim=1, keepdim=True))
 
 
 def crowded_layers(model: nn.Module) -> list[nn.Module]:
