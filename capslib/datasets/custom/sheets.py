@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import warnings
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -63,9 +64,11 @@ def read_text(path: Path, encoding: str | None) -> list[pd.DataFrame]:
 def read_workbook(path: Path, sheet: str | None, files: Files) -> pd.DataFrame:
     """Return the cells of `sheet`, or of the only sheet that names images."""
     try:
-        sheets = pd.read_excel(
-            path, None, header=None, dtype=object, na_filter=False, engine="calamine"
-        )
+        with warnings.catch_warnings():  # pandas has no way to pass calamine this argument
+            warnings.filterwarnings("ignore", "The default load_merged_cells", DeprecationWarning)
+            sheets = pd.read_excel(
+                path, None, header=None, dtype=object, na_filter=False, engine="calamine"
+            )
     except Exception as error:  # calamine has an error of its own for each format
         raise ValueError(f"{path} cannot be read as a workbook: {error}") from error
     if sheet is None:
