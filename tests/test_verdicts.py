@@ -215,6 +215,12 @@ def test_every_stored_tie_says_what_it_rules_out_and_whether_its_mechanism_was_a
     assert set(ties.mechanism_state[ties.mechanism != ""]) == {"at work"}
 
 
+def test_the_trained_full_size_s_attends_sparsely_and_by_the_image():
+    runs = experiments.load_results("orthcaps-ablations").query("arm == 'OrthCaps-S'")
+    assert len(runs) == 3 and runs.zero_couplings.min() >= 0.1
+    assert runs.across_pictures.min() > 0.1 and runs.masked.min() > 0
+
+
 def test_a_probe_gives_only_the_mechanisms_that_its_arm_lacks(tmp_path):
     path = results_file("rvc-poses", "laptop", tmp_path)
     for row in runs(a=[0.7, 0.8], b=[0.5], c=[0.6]).to_dict("records"):

@@ -13,6 +13,7 @@ EXPERIMENTS: dict[str, Callable[[Scale], list[Study]]] = {
     "rvc-viewpoints": rvc_arms.viewpoints,
     "rvc-attacks": rvc_arms.attacks,
     "orthcaps-accuracy": orthcaps_arms.accuracy,
+    "orthcaps-ablations": orthcaps_arms.ablations,
     "orthcaps-redundancy": orthcaps_arms.redundancy,
     "orthcaps-activations": orthcaps_arms.activations,
     "orthcaps-routing": orthcaps_arms.routing,

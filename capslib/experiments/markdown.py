@@ -92,11 +92,16 @@ def claims_table(
     return Markdown("\n\n".join(parts))
 
 
+def epochs_and_seeds(c: Any) -> str:
+    epochs = "1 epoch" if str(c.epochs) == "1" else f"{c.epochs} epochs"
+    seeds = "1 seed" if c.seeds == 1 else f"{c.seeds:.0f} seeds"
+    return f"{epochs}, {seeds}"
+
+
 def claim_row(c: Any) -> list[str]:
     if c.verdict in UNJUDGED:
         return [c.claim, c.data, c.paper, "", "", "", "", "", c.verdict]
-    seeds = "1 seed" if c.seeds == 1 else f"{c.seeds:.0f} seeds"
-    data = f"{c.data}: {c.pictures:,.0f} images, {c.epochs} epochs, {seeds}"
+    data = f"{c.data}: {c.pictures:,.0f} images, {epochs_and_seeds(c)}"
     ours = written(c.metric, c.ours, c.high)
     if c.metric != "accuracy":
         ours += f" ({NAMES[c.metric]})"

@@ -9,6 +9,7 @@ from capslib.experiments.markdown import (
     NAMES,
     TABLES,
     Markdown,
+    epochs_and_seeds,
     escaped,
     ruled_out,
     written,
@@ -70,8 +71,7 @@ def finding(experiment: str, claim: str, data: str | None = None) -> Markdown:
     check_name(data, rows.data, "data set")
     c = rows[rows.data == data].iloc[0]
 
-    epochs = "1 epoch" if str(c.epochs) == "1" else f"{c.epochs} epochs"
-    budget = f"{c.pictures:,.0f} images of {data}, {epochs}, {c.seeds:.0f} seeds"
+    budget = f"{c.pictures:,.0f} images of {data}, {epochs_and_seeds(c)}"
     if c.control_seeds != c.seeds:
         budget += f" ({c.control_seeds:.0f} for the baseline)"
     ours = written(c.metric, c.ours) + (f" ({c.chosen})" if c.chosen else "")

@@ -65,8 +65,13 @@ class Scale:
         known = defaults_of(all_models()[model], skip=2)
         return dict(options) | {key: value for key, value in TINY.items() if key in known}
 
-    def cut(self, data: Data) -> Data:
-        """Draw this scale's share of each split, evenly from the classes and always the same."""
+    def cut(self, data: Data, whole: bool = False) -> Data:
+        """Draw this scale's share of each split, evenly from the classes and always the same.
+
+        A study that asks for the `whole` set gets it at every scale but the quick one.
+        """
+        if whole and self.name != "quick":
+            return data
         train, val, test = map(sample, (data.train, data.val, data.test), self.pictures)
         return replace(data, train=train, val=val, test=test)
 
@@ -113,6 +118,4 @@ class Study:
         data = load_dataset(re.split("[ ,]", self.data)[0])
         if self.view:
             data = self.view(data)
-        if not self.whole or scale.name == "quick":
-            data = scale.cut(data)
-        return replace(data, name=self.data)
+        return replace(scale.cut(data, self.whole), name=self.data)

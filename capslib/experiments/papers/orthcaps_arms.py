@@ -10,6 +10,7 @@ from capslib.analysis import redundant_types
 from capslib.datasets import Data
 from capslib.experiments import measures
 from capslib.experiments.mechanisms import weight_error
+from capslib.experiments.search import Search
 from capslib.experiments.study import Arm, Scale, Study
 from capslib.experiments.trial import Carry, Watch
 from capslib.models import Classifier, remove_types
@@ -78,6 +79,20 @@ def accuracy(scale: Scale) -> list[Study]:
     cells |= {"svhn": shallow, "smallnorb": shallow}
     recipe = replace(scale.recipe("orthcaps"), batch_size=scale.small(128, 512))
     return [Study(name, arms, recipe, measures.cost) for name, arms in cells.items()]
+
+
+def ablations(scale: Scale) -> list[Study]:
+    """S at the paper's size, against itself without each of its four ideas."""
+    changes: dict[str, dict[str, Any]] = {
+        "OrthCaps-S": {},
+        "no attention": OFF,
+        "no pruning": {"prune": False},
+        "no orthogonality": {"orthogonality": "none"},
+        "softmax": {"normaliser": "softmax"},
+    }
+    arms = [Arm(label, S, {"preset": "paper", **change}) for label, change in changes.items()]
+    recipe = scale.small(Recipe(epochs=1, batch_size=32), scale.recipe("orthcaps"))
+    return [Study("fashion-mnist", arms, recipe, measures.cost, search=Search(), whole=True)]
 
 
 def redundancy(scale: Scale) -> list[Study]:
