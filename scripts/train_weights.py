@@ -60,6 +60,16 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
             BACKBONE, learning_rate=3e-3, shift=3, pretraining=replace(BACKBONE, epochs=9, shift=3)
         ),
     ),
+    "rvc/cifar100": (
+        "rvc",
+        {"standardise": True, "temperature": 1.0},  # at 4, attention among 100 is nearly uniform
+        Recipe(
+            epochs=2,
+            learning_rate=1e-3,
+            shift=3,
+            pretraining=replace(BACKBONE, epochs=12, shift=3, precision="float32"),
+        ),
+    ),
     "capsnet/fashion-mnist": (
         "capsnet",
         NARROW,

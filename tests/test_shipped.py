@@ -25,6 +25,7 @@ FULL_SET_FLOORS = {
     "rvc/mnist": 0.994,
     "orthcaps-s/cifar10": 0.83,
     "rvc/cifar10": 0.90,
+    "rvc/cifar100": 0.675,
 }
 FULL_SETS = data_home()  # read before the tests point CAPSLIB_DATA at an empty folder
 
