@@ -32,6 +32,18 @@ def test_the_preset_has_the_papers_size(name, routing, shape, parameters, multip
     assert min(capslib.trace(model, noise(2, shape).images)["pruned"].poses.shape[2:4]) >= 16
 
 
+def test_the_wide_stem_keeps_the_small_maps_and_the_papers_weights():
+    images = noise(2, CIFAR).images
+    default = capslib.create_model("orthcaps-d", CIFAR, 10, routing="simplified")
+    wide = capslib.create_model(
+        "orthcaps-d", CIFAR, 10, routing="simplified", stem="wide", type_filters=True
+    )
+    maps = [capslib.trace(model, images)["pruned"].poses.shape for model in (default, wide)]
+    assert maps[0] == maps[1]
+    assert count_parameters(wide) == pytest.approx(164e3, rel=0.1)
+    assert count_parameters(wide.stem) > 2 * count_parameters(default.stem)
+
+
 def test_pruning_takes_s_from_127k_to_the_presets_size():
     whole = capslib.create_model("orthcaps-s", preset="paper", types=16)
     pruned = remove_types(whole, [1, 5, 6, 12])
@@ -68,7 +80,7 @@ def test_an_unknown_preset_or_stem_is_refused():
     with pytest.raises(ValueError, match="paper"):
         capslib.create_model("orthcaps-s", preset="papre")
     with pytest.raises(ValueError, match="dense"):
-        capslib.create_model("orthcaps-s", stem="wide")
+        capslib.create_model("orthcaps-s", stem="thick")
 
 
 @pytest.mark.parametrize("printed", [False, True])

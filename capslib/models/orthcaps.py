@@ -172,7 +172,8 @@ class OrthCapsD(CapsuleNetwork):
             root of a map's size.
         routing_options: Another routing's own options. `create_model` adds to them any option of
             the attention that it is given.
-        stem: "strided", which is fast, or "dense", which keeps the image's resolution.
+        stem: "strided", which is fast; "wide", which has the same stride and more channels; or
+            "dense", which keeps the image's resolution.
         primary_mean: Hold the mean of the primary capsules' channels at this, where by default it
             is learned. The higher it is, the more alike the capsules are.
         halve: Halve the capsules' map at the end of the first block.

@@ -27,6 +27,7 @@ SHALLOW = {
 }
 DEEP = {
     "strided": [Conv(16), Conv(32), Conv(64, stride=2)],
+    "wide": [Conv(48), Conv(64, stride=2), Conv(96)],
     "dense": dense(48, 64, 80),
 }
 
