@@ -18,6 +18,7 @@ from capslib.plots.style import BLUE, GREY, ORANGE, Picture, chart, panels, styl
 
 MOST_NAMES = 25  # above this, an axis shows the classes' numbers
 MOST_COUNTS = 12  # above this many classes, a cell is too small for its count
+MOST_LARGE_COUNTS = 5  # up to this many, it holds five large digits
 
 
 class Counted(Protocol):
@@ -40,10 +41,11 @@ def draw_confusion(axes: Axes, result: Counted) -> None:
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(range(len(names)), names)
     if len(counts) <= MOST_COUNTS:
+        size = 11 if len(counts) <= MOST_LARGE_COUNTS else 7
         for true, said in counts.nonzero().tolist():
             colour = "white" if shares[true, said] > 0.6 else "black"
             count = str(int(counts[true, said]))
-            axes.text(said, true, count, ha="center", va="center", size=7, c=colour)
+            axes.text(said, true, count, ha="center", va="center", size=size, c=colour)
     axes.set(xlabel="predicted class", ylabel="true class", title="darker: more of the true class")
 
 
