@@ -44,6 +44,11 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
         {"routing": "simplified", "orthogonality": "none"},
         DEEP,
     ),
+    "orthcaps-d/cifar10": (
+        "orthcaps-d",
+        WIDE | {"routing": "simplified"},
+        replace(GENTLE, epochs=24),
+    ),
     "orthcaps-d-complete/fashion-mnist": (
         "orthcaps-d",
         WIDE | {"split_heads": True},

@@ -25,6 +25,7 @@ FULL_SET_FLOORS = {
     "orthcaps-s/mnist": 0.995,
     "rvc/mnist": 0.994,
     "orthcaps-s/cifar10": 0.83,
+    "orthcaps-d/cifar10": 0.88,
     "rvc/cifar10": 0.90,
     "rvc/cifar100": 0.675,
 }
