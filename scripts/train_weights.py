@@ -49,6 +49,11 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
         WIDE | {"routing": "simplified"},
         replace(GENTLE, epochs=24),
     ),
+    "orthcaps-d/cifar100": (
+        "orthcaps-d",
+        WIDE | {"routing": "simplified"},
+        replace(GENTLE, epochs=22),
+    ),
     "orthcaps-d-complete/fashion-mnist": (
         "orthcaps-d",
         WIDE | {"split_heads": True},

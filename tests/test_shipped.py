@@ -26,6 +26,7 @@ FULL_SET_FLOORS = {
     "rvc/mnist": 0.994,
     "orthcaps-s/cifar10": 0.83,
     "orthcaps-d/cifar10": 0.88,
+    "orthcaps-d/cifar100": 0.60,
     "rvc/cifar10": 0.90,
     "rvc/cifar100": 0.675,
 }
