@@ -38,6 +38,11 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
     ),
     "orthcaps-s/mnist": ("orthcaps-s", {}, Recipe(epochs=16, batch_size=128, shift=2, warp=0.15)),
     "orthcaps-s/cifar10": ("orthcaps-s", {}, Recipe(epochs=30, batch_size=128, shift=2)),
+    "orthcaps-s-paper/cifar10": (
+        "orthcaps-s",
+        {"preset": "paper", "dropout": 0.0},
+        replace(GENTLE, epochs=10, batch_size=32, learning_rate=3e-3),
+    ),
     "orthcaps-d/fashion-mnist": ("orthcaps-d", {"routing": "simplified"}, DEEP),
     "orthcaps-d/fashion-mnist-unconstrained": (
         "orthcaps-d",
