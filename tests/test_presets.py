@@ -80,7 +80,7 @@ def test_an_unknown_preset_or_stem_is_refused():
     with pytest.raises(ValueError, match="paper"):
         capslib.create_model("orthcaps-s", preset="papre")
     with pytest.raises(ValueError, match="dense"):
-        capslib.create_model("orthcaps-s", stem="thick")
+        capslib.create_model("orthcaps-s", stem="wide")
 
 
 @pytest.mark.parametrize("printed", [False, True])
