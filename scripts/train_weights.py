@@ -24,7 +24,7 @@ from capslib.models.weights import SHIPPED
 BACKBONE = Recipe(epochs=5, batch_size=128, learning_rate=5e-3, shift=2, precision="bfloat16")
 CAPSULES = replace(BACKBONE, learning_rate=4e-3, shift=0, flip=False)  # still images draw sharper
 DEEP = Recipe(epochs=8, batch_size=128)
-WIDE = {"stem": "wide", "type_filters": True, "dropout": 0.0}  # short runs underfit
+WIDE = {"stem": "wide", "type_filters": True, "dropout": 0.0}  # no dropout: the runs are short
 GENTLE = Recipe(learning_rate=4e-3, weight_decay=0.1, shift=2)
 DRAWING = {"decoder": True, "reconstruction_weight": 0.01}
 NARROW = {"width": 32, "types": 8, "reconstruction_weight": 0.005}
