@@ -37,7 +37,11 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
         Recipe(epochs=14, batch_size=128),
     ),
     "orthcaps-s/mnist": ("orthcaps-s", {}, Recipe(epochs=16, batch_size=128, shift=2, warp=0.15)),
-    "orthcaps-s/cifar10": ("orthcaps-s", {}, Recipe(epochs=30, batch_size=128, shift=2)),
+    "orthcaps-s/cifar10": (
+        "orthcaps-s",
+        {"dropout": 0.0},
+        replace(GENTLE, epochs=60, batch_size=128, learning_rate=6e-3),
+    ),
     "orthcaps-s-paper/cifar10": (
         "orthcaps-s",
         {"preset": "paper", "dropout": 0.0},
