@@ -9,6 +9,7 @@ from helpers import assert_same_function, doubles, noise
 import capslib
 from capslib import functional as cf
 from capslib.analysis import count_flops, count_parameters
+from capslib.experiments.papers.orthcaps_arms import activations
 from capslib.experiments.study import SCALES
 from capslib.layers.convolutional import TypeFilters
 from capslib.models import remove_types
@@ -127,3 +128,39 @@ def test_the_attention_of_s_mixes_types_where_the_printed_scale_would_saturate(f
         return capslib.trace(model, images)["routing"].couplings.amax(1).mean()
 
     assert largest_coupling() < 0.5 < 0.9 < largest_coupling(printed_scale=True)
+
+
+@pytest.mark.parametrize("type_filters", [False, True])
+def test_a_block_that_starts_at_zero_passes_its_input_on_and_can_learn(type_filters):
+    options = {"blocks": 2, "types": 3, "type_filters": type_filters}
+    block = capslib.create_model("orthcaps-d", zero_init_residual=True, **options).blocks[1]
+    u = torch.randn(4, 3, 5, 5, 16)
+    out = block(u)
+    assert torch.equal(out, u)
+    out.square().sum().backward()
+    assert block.layers[-1].conv.weight.grad.abs().min() > 0
+    assert not torch.equal(capslib.create_model("orthcaps-d", **options).blocks[1](u), u)
+
+
+def test_blocks_with_no_shortcut_may_not_start_at_zero():
+    with pytest.raises(ValueError, match="zero_init_residual=False"):
+        capslib.create_model("orthcaps-d", preset="paper", shortcuts=False)
+
+
+def test_the_gradient_of_the_paper_size_d_does_not_explode(fashion):
+    def gain(**options):
+        model = capslib.create_model("orthcaps-d", seed=0, preset="paper", dropout=0.0, **options)
+        batch = fashion.train[:4]
+        model.train().loss(batch.images, batch.labels).backward()
+        first, last = next(model.stem.parameters()), next(model.output.parameters())
+        return first.grad.norm() / last.grad.norm()
+
+    assert gain() < 1 < 10 < gain(zero_init_residual=False)
+
+
+def test_every_arm_of_the_activations_is_built_at_the_paper_scale():
+    scale = SCALES["paper"]
+    (study,) = activations(scale)
+    for arm in study.arms:
+        options = capslib.create_model(arm.model, **scale.options(arm.model, arm.options)).options
+        assert options.get("zero_init_residual") == options.get("shortcuts")

@@ -90,7 +90,7 @@ class ConvCapsules(nn.Module):
         type_filters: Give each type one filter, and not each dimension of its pose.
     """
 
-    conv: nn.Module
+    conv: nn.Conv2d | TypeFilters
 
     def __init__(
         self,

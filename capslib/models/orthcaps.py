@@ -180,6 +180,8 @@ class OrthCapsD(CapsuleNetwork):
         type_filters: Give each type one depthwise filter, and not each dimension of its pose.
         split_heads: In complete attention, give each type its own matrices, and each head one
             dimension of the poses.
+        zero_init_residual: Start each block's last filters at zero, so that the block starts as
+            its shortcut alone. It needs `shortcuts`.
     """
 
     WIRED: ClassVar = FORMS | {"complete": (*ATTENTION, "split_heads")}
@@ -209,7 +211,10 @@ class OrthCapsD(CapsuleNetwork):
         halve: bool = True,
         type_filters: bool = False,
         split_heads: bool = False,
+        zero_init_residual: bool = False,
     ) -> None:
+        if zero_init_residual and not shortcuts:
+            raise ValueError("With no shortcuts, nothing would pass: set zero_init_residual=False.")
         settings = {
             "normaliser": normaliser,
             "orthogonality": orthogonality,
@@ -229,6 +234,8 @@ class OrthCapsD(CapsuleNetwork):
         for block in range(blocks):
             strides = (1, 1, reduction if block == 0 else 1)
             layers = [ConvCapsules(types, DIM, route(), stride, type_filters) for stride in strides]
+            if zero_init_residual:
+                nn.init.zeros_(layers[-1].conv.weight)
             self.blocks.append(CapsuleBlock(layers, shortcuts))
         side = side_after(max(self.size), [*DEEP[stem], Conv(types, stride=2 * reduction)])
         self.flat = FlatCapsules(types, DIM, FLAT_DIM, side)

@@ -7,7 +7,7 @@ from typing import Any
 
 from capslib._support.names import check_name
 
-# `primary_relu` and `primary_mean` let pruning make zeros, and `printed_scale` lets D's entmax.
+# `primary_relu` and `primary_mean` let pruning make zeros.
 PAPER: dict[str, dict[str, Any]] = {
     "orthcaps-s": {"stem": "dense", "types": 12, "primary_relu": True, "primary_mean": 0.8},
     "orthcaps-d": {
@@ -17,8 +17,8 @@ PAPER: dict[str, dict[str, Any]] = {
         "type_filters": True,
         "split_heads": True,
         "primary_relu": True,
-        "primary_mean": 1.0,
-        "printed_scale": True,
+        "primary_mean": 0.8,
+        "zero_init_residual": True,
     },
 }
 

@@ -110,7 +110,8 @@ def activations(scale: Scale) -> list[Study]:
     kinds = {"Capsule ReLU": "capsule-relu", "squash": "squash", "BatchNorm": "batchnorm-squash"}
     arms = [Arm(f"shallow, {name}", S, {"activation": kind}) for name, kind in kinds.items()]
     for depth, shortcuts in (("deep", True), ("deep with no shortcuts", False)):
-        options = SIMPLIFIED | {"shortcuts": shortcuts} | scale.small({"types": 4}, {})
+        size = scale.small({"types": 4}, {"zero_init_residual": shortcuts})
+        options = SIMPLIFIED | {"shortcuts": shortcuts} | size
         arms += [Arm(f"{depth}, {n}", D, options | {"activation": k}) for n, k in kinds.items()]
     short = {"epochs": scale.epochs, "batch_size": 64}
     recipe = get_recipe("orthcaps-activations", **scale.small(short, {}))
