@@ -23,6 +23,8 @@ from capslib.models.weights import SHIPPED
 
 BACKBONE = Recipe(epochs=5, batch_size=128, learning_rate=5e-3, shift=2, precision="bfloat16")
 CAPSULES = replace(BACKBONE, learning_rate=4e-3, shift=0, flip=False)  # still images draw sharper
+LONG = replace(BACKBONE, epochs=16, shift=3, weight_decay=0.2)
+HEAD = Recipe(epochs=3, learning_rate=1e-3, shift=3, precision="bfloat16", pretraining=LONG)
 DEEP = Recipe(epochs=8, batch_size=128)
 WIDE = {"stem": "wide", "type_filters": True, "dropout": 0.0}  # no dropout: the runs are short
 GENTLE = Recipe(learning_rate=4e-3, weight_decay=0.1, shift=2)
@@ -89,12 +91,7 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
     "rvc/cifar100": (
         "rvc",
         {"standardise": True, "temperature": 1.0},  # at 4, attention among 100 is nearly uniform
-        Recipe(
-            epochs=2,
-            learning_rate=1e-3,
-            shift=3,
-            pretraining=replace(BACKBONE, epochs=12, shift=3, precision="float32"),
-        ),
+        HEAD,
     ),
     "capsnet/fashion-mnist": (
         "capsnet",

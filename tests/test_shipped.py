@@ -29,7 +29,7 @@ FULL_SET_FLOORS = {
     "orthcaps-d/cifar10": 0.88,
     "orthcaps-d/cifar100": 0.60,
     "rvc/cifar10": 0.90,
-    "rvc/cifar100": 0.675,
+    "rvc/cifar100": 0.70,
 }
 FULL_SETS = data_home()  # read before the tests point CAPSLIB_DATA at an empty folder
 
