@@ -81,13 +81,7 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
         DRAWING | {"reconstruction_weight": 0.03},
         replace(CAPSULES, epochs=3, batch_size=64, pretraining=replace(BACKBONE, epochs=2)),
     ),
-    "rvc/cifar10": (
-        "rvc",
-        {},
-        replace(
-            BACKBONE, learning_rate=3e-3, shift=3, pretraining=replace(BACKBONE, epochs=9, shift=3)
-        ),
-    ),
+    "rvc/cifar10": ("rvc", {}, replace(HEAD, epochs=2, pretraining=replace(LONG, epochs=15))),
     "rvc/cifar100": (
         "rvc",
         {"standardise": True, "temperature": 1.0},  # at 4, attention among 100 is nearly uniform

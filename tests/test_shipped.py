@@ -28,7 +28,7 @@ FULL_SET_FLOORS = {
     "orthcaps-s-paper/cifar10": 0.84,
     "orthcaps-d/cifar10": 0.88,
     "orthcaps-d/cifar100": 0.60,
-    "rvc/cifar10": 0.90,
+    "rvc/cifar10": 0.917,
     "rvc/cifar100": 0.70,
 }
 FULL_SETS = data_home()  # read before the tests point CAPSLIB_DATA at an empty folder
