@@ -67,8 +67,8 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
     ),
     "orthcaps-d-complete/fashion-mnist": (
         "orthcaps-d",
-        WIDE | {"split_heads": True},
-        replace(GENTLE, epochs=12, shift=1),
+        WIDE | {"split_heads": True, "blocks": 4, "zero_init_residual": True},
+        replace(GENTLE, epochs=26),
     ),
     "resnet20/fashion-mnist": ("resnet20", {}, BACKBONE),
     "rvc/fashion-mnist": (
