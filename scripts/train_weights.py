@@ -55,6 +55,11 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
         {"routing": "simplified", "orthogonality": "none"},
         DEEP,
     ),
+    "orthcaps-d/mnist": (
+        "orthcaps-d",
+        WIDE | {"routing": "simplified", "zero_init_residual": True},
+        replace(GENTLE, epochs=8, warp=0.15),
+    ),
     "orthcaps-d/cifar10": (
         "orthcaps-d",
         WIDE | {"routing": "simplified"},

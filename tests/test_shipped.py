@@ -23,6 +23,7 @@ FLOORS = {
 
 FULL_SET_FLOORS = {
     "orthcaps-s/mnist": 0.995,
+    "orthcaps-d/mnist": 0.996,
     "rvc/mnist": 0.994,
     "orthcaps-s/cifar10": 0.87,
     "orthcaps-s-paper/cifar10": 0.84,
@@ -59,7 +60,7 @@ def test_accuracy_on_a_set_that_is_not_bundled(name, monkeypatch):
     assert accuracy == pytest.approx(model.info["accuracy"], abs=0.001)
 
 
-@pytest.mark.parametrize("name", ["rvc/mnist", "orthcaps-s/mnist"])
+@pytest.mark.parametrize("name", ["rvc/mnist", "orthcaps-s/mnist", "orthcaps-d/mnist"])
 def test_the_digit_models_know_their_digits(name):
     """The bundled digits are from the set that it learned on, so this is no test accuracy."""
     digits = capslib.load_dataset("mnist-sample")
