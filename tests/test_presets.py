@@ -1,6 +1,7 @@
 """`preset="paper"` meets OrthCaps' Table 1, and its new options compute what they say."""
 
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from helpers import assert_same_function, doubles, noise
 import capslib
 from capslib import functional as cf
 from capslib.analysis import count_flops, count_parameters
+from capslib.experiments import measures
 from capslib.experiments.papers.orthcaps_arms import activations
 from capslib.experiments.study import SCALES
 from capslib.layers.convolutional import TypeFilters
@@ -158,9 +160,12 @@ def test_the_gradient_of_the_paper_size_d_does_not_explode(fashion):
     assert gain() < 1 < 10 < gain(zero_init_residual=False)
 
 
-def test_every_arm_of_the_activations_is_built_at_the_paper_scale():
+@pytest.mark.parametrize("depth", ["deep", "deep with no shortcuts"])
+def test_the_deep_arms_of_the_activations_have_a_gradient_at_the_paper_scale(depth, fashion):
     scale = SCALES["paper"]
     (study,) = activations(scale)
-    for arm in study.arms:
-        options = capslib.create_model(arm.model, **scale.options(arm.model, arm.options)).options
-        assert options.get("zero_init_residual") == options.get("shortcuts")
+    arm = next(arm for arm in study.arms if arm.label == f"{depth}, Capsule ReLU")
+    model = capslib.create_model(arm.model, **scale.options(arm.model, arm.options))
+    model.info["seed"] = 0
+    few = replace(fashion, train=fashion.train[:2], test=fashion.test[:2])
+    assert 0 < measures.gradients(model, few, scale)["gradient_share"] < math.inf

@@ -109,9 +109,10 @@ def activations(scale: Scale) -> list[Study]:
     """Figs. 5a and 8: three activations, shallow and deep, with and without shortcuts."""
     kinds = {"Capsule ReLU": "capsule-relu", "squash": "squash", "BatchNorm": "batchnorm-squash"}
     arms = [Arm(f"shallow, {name}", S, {"activation": kind}) for name, kind in kinds.items()]
+    # The preset starts each block at zero, which would leave its layers no gradient to measure.
+    deep = SIMPLIFIED | scale.small({"types": 4}, {"zero_init_residual": False})
     for depth, shortcuts in (("deep", True), ("deep with no shortcuts", False)):
-        size = scale.small({"types": 4}, {"zero_init_residual": shortcuts})
-        options = SIMPLIFIED | {"shortcuts": shortcuts} | size
+        options = deep | {"shortcuts": shortcuts}
         arms += [Arm(f"{depth}, {n}", D, options | {"activation": k}) for n, k in kinds.items()]
     short = {"epochs": scale.epochs, "batch_size": 64}
     recipe = get_recipe("orthcaps-activations", **scale.small(short, {}))
