@@ -42,7 +42,7 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
     "orthcaps-s/cifar10": (
         "orthcaps-s",
         {"dropout": 0.0},
-        replace(GENTLE, epochs=60, batch_size=128, learning_rate=6e-3),
+        Recipe(epochs=180, batch_size=128, learning_rate=5e-3, weight_decay=0.07, shift=3),
     ),
     "orthcaps-s-paper/cifar10": (
         "orthcaps-s",

@@ -25,7 +25,7 @@ FULL_SET_FLOORS = {
     "orthcaps-s/mnist": 0.995,
     "orthcaps-d/mnist": 0.996,
     "rvc/mnist": 0.994,
-    "orthcaps-s/cifar10": 0.87,
+    "orthcaps-s/cifar10": 0.875,
     "orthcaps-s-paper/cifar10": 0.84,
     "orthcaps-d/cifar10": 0.88,
     "orthcaps-d/cifar100": 0.60,
