@@ -72,8 +72,8 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
     ),
     "orthcaps-d-complete/fashion-mnist": (
         "orthcaps-d",
-        WIDE | {"split_heads": True, "blocks": 4, "zero_init_residual": True},
-        replace(GENTLE, epochs=26),
+        WIDE | {"split_heads": True, "blocks": 2, "halve": False, "zero_init_residual": True},
+        replace(GENTLE, epochs=48, shift=1),
     ),
     "resnet20/fashion-mnist": ("resnet20", {}, BACKBONE),
     "rvc/fashion-mnist": (

@@ -14,7 +14,7 @@ FLOORS = {
     "orthcaps-s/fashion-mnist": 0.925,
     "orthcaps-d/fashion-mnist": 0.925,
     "orthcaps-d/fashion-mnist-unconstrained": 0.925,
-    "orthcaps-d-complete/fashion-mnist": 0.935,
+    "orthcaps-d-complete/fashion-mnist": 0.937,
     "rvc/fashion-mnist": 0.938,
     "resnet20/fashion-mnist": 0.93,
     "capsnet/fashion-mnist": 0.90,
