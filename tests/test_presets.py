@@ -160,6 +160,14 @@ def test_the_gradient_of_the_paper_size_d_does_not_explode(fashion):
     assert gain() < 1 < 10 < gain(zero_init_residual=False)
 
 
+def test_every_arm_of_the_activations_is_built_at_the_paper_scale():
+    scale = SCALES["paper"]
+    (study,) = activations(scale)
+    for arm in study.arms:
+        options = capslib.create_model(arm.model, **scale.options(arm.model, arm.options)).options
+        assert not options.get("zero_init_residual")
+
+
 @pytest.mark.parametrize("depth", ["deep", "deep with no shortcuts"])
 def test_the_deep_arms_of_the_activations_have_a_gradient_at_the_paper_scale(depth, fashion):
     scale = SCALES["paper"]
