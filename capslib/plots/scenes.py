@@ -86,7 +86,7 @@ def scene(
         reach: How far the view extends from the origin.
     """
     if ax is None:
-        _, (ax,) = panels(2.8, height=2.8, gap=0.2)
+        _, (ax,) = panels(2.8, height=2.8, gap=0.2, below=0.1)
     colours: Any = INK
     if owners is not None:
         colours = [UNOWNED if n == DECOY else OWNED[n % len(OWNED)] for n in owners.tolist()]
@@ -111,7 +111,7 @@ def scene_row(
         reach: How far each view extends from the origin.
     """
     side = min(2.6, 8 / len(poses))
-    figure, row = panels(*[side] * len(poses), height=side, gap=0.15)
+    figure, row = panels(*[side] * len(poses), height=side, gap=0.15, below=0.1)
     for n, (axes, title) in enumerate(zip(row, titles, strict=True)):
         owned = None if owners is None else owners[n]
         scene(poses[n], axes, owned, None if strengths is None else strengths[n], title, reach)

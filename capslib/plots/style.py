@@ -80,15 +80,15 @@ def styled(plot: Callable[P, Figure]) -> Callable[P, Figure]:
 
 
 def panels(
-    *widths: float, height: float = 2.4, gap: float = 0.7, margin: float = 0.2
+    *widths: float, height: float = 2.4, gap: float = 0.7, margin: float = 0.2, below: float = 0.55
 ) -> tuple[Figure, list[Axes]]:
-    """Lay axes out in a row, in inches, each with `gap` to its left for its labels."""
+    """Lay axes out in a row, in inches, with `gap` to their left and room `below` for labels."""
     total = sum(widths) + gap * len(widths) + margin
-    tall = height + 1.05
+    tall = height + (below + 0.5)  # the half inch is for titles
     figure = Picture((total, tall))
     left = gap
     for width in widths:
-        axes = figure.add_axes((left / total, 0.55 / tall, width / total, height / tall))
+        axes = figure.add_axes((left / total, below / tall, width / total, height / tall))
         axes.locator_params(nbins=4)  # each tick costs a millisecond or two
         left += width + gap
     return figure, figure.axes
