@@ -89,6 +89,9 @@ def ablations(scale: Scale) -> list[Study]:
         "no pruning": {"prune": False},
         "no orthogonality": {"orthogonality": "none"},
         "softmax": {"normaliser": "softmax"},
+        # The preset's mask removes little after one epoch. Capsules that are more alike feed it.
+        "similar capsules": {"primary_mean": 0.85},
+        "similar capsules, no pruning": {"primary_mean": 0.85, "prune": False},
     }
     arms = [Arm(label, S, {"preset": "paper", **change}) for label, change in changes.items()]
     recipe = scale.small(Recipe(epochs=1, batch_size=32), scale.recipe("orthcaps"))
