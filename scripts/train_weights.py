@@ -28,6 +28,8 @@ HEAD = Recipe(epochs=3, learning_rate=1e-3, shift=3, precision="bfloat16", pretr
 DEEP = Recipe(epochs=8, batch_size=128)
 WIDE = {"stem": "wide", "type_filters": True, "dropout": 0.0}  # no dropout: the runs are short
 GENTLE = Recipe(learning_rate=4e-3, weight_decay=0.1, shift=2)
+PAPER = {"preset": "paper", "dropout": 0.0}
+BRIEF = replace(GENTLE, epochs=2, batch_size=32, learning_rate=3e-3, shift=1)
 DRAWING = {"decoder": True, "reconstruction_weight": 0.01}
 NARROW = {"width": 32, "types": 8, "reconstruction_weight": 0.005}
 
@@ -46,7 +48,7 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
     ),
     "orthcaps-s-paper/cifar10": (
         "orthcaps-s",
-        {"preset": "paper", "dropout": 0.0},
+        PAPER,
         replace(GENTLE, epochs=10, batch_size=32, learning_rate=3e-3),
     ),
     "orthcaps-d/fashion-mnist": ("orthcaps-d", {"routing": "simplified"}, DEEP),
@@ -75,6 +77,8 @@ PLANS: dict[str, tuple[str, dict[str, Any], Recipe]] = {
         WIDE | {"split_heads": True, "blocks": 2, "halve": False, "zero_init_residual": True},
         replace(GENTLE, epochs=48, shift=1),
     ),
+    "orthcaps-d-paper/fashion-mnist": ("orthcaps-d", PAPER | {"routing": "simplified"}, BRIEF),
+    "orthcaps-d-complete-paper/fashion-mnist": ("orthcaps-d", PAPER, BRIEF),
     "resnet20/fashion-mnist": ("resnet20", {}, BACKBONE),
     "rvc/fashion-mnist": (
         "rvc",

@@ -9,12 +9,15 @@ from capslib.analysis import Similarity
 from capslib.datasets.official import SOURCES, present
 from capslib.experiments.measures import redrawn
 from capslib.models.weights import find_weights
+from scripts.measure_weights import zeros_by_layer
 
 FLOORS = {
     "orthcaps-s/fashion-mnist": 0.925,
     "orthcaps-d/fashion-mnist": 0.925,
     "orthcaps-d/fashion-mnist-unconstrained": 0.925,
     "orthcaps-d-complete/fashion-mnist": 0.937,
+    "orthcaps-d-paper/fashion-mnist": 0.91,
+    "orthcaps-d-complete-paper/fashion-mnist": 0.91,
     "rvc/fashion-mnist": 0.938,
     "resnet20/fashion-mnist": 0.93,
     "capsnet/fashion-mnist": 0.90,
@@ -94,3 +97,9 @@ def test_the_decoder_halves_the_error_of_a_class_mean(name):
 def test_pruning_bites_in_the_shipped_orthcaps(fashion):
     layers = capslib.trace(capslib.load_model("orthcaps-s/fashion-mnist"), fashion.val.images)
     assert Similarity(layers["primary"].poses).prune(0.7).removed > 0.03
+
+
+@pytest.mark.parametrize("name", ["orthcaps-d-paper", "orthcaps-d-complete-paper"])
+def test_entmax_gives_exact_zeros_in_the_paper_size_d(name, fashion):
+    model = capslib.load_model(f"{name}/fashion-mnist")
+    assert zeros_by_layer(model, fashion.val.images[:25]).max() >= 0.1
