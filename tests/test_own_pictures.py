@@ -51,13 +51,18 @@ def sixteen_bits(suffix):
     return lambda im, path: Image.fromarray(np.uint16(im) * 257).save(path.with_suffix(suffix))
 
 
+def as_gif(image, path):
+    """Median cut keeps each of so few colours exactly, and Pillow's default does not."""
+    image.quantize(method=Image.Quantize.MEDIANCUT).save(path.with_suffix(".gif"))
+
+
 SAVES = {
     "formats and suffixes": (COLOUR, mixed),
     "EXIF in PNG": (COLOUR, sideways(".png")),
     "EXIF in TIFF": (COLOUR, sideways(".tif")),
     "EXIF in WebP": (COLOUR, sideways(".webp")),
     "alpha": (COLOUR, lambda im, path: save_png(im.convert("RGBA"), path)),
-    "palette": (COLOUR, lambda im, path: im.quantize().save(path.with_suffix(".gif"))),
+    "palette": (COLOUR, as_gif),
     "CMYK": (COLOUR, lambda im, path: im.convert("CMYK").save(path.with_suffix(".tif"))),
     "the wrong suffix": (COLOUR, lambda im, path: im.save(path.with_suffix(".jpg"), "png")),
     "any alphabet": (COLOUR, lambda im, path: im.save(f"{path} мой 猫 (é).png")),
